@@ -1,0 +1,176 @@
+"""Couchbase's bucket JSON, to and from the fields of a map (V3).
+
+Two keys are ours, and Couchbase clients pass over them: `nodesExt[].weight` and `lostVBuckets`.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from itertools import chain as flatten
+from typing import Any, TypeVar
+
+from placement.topology.errors import InputError
+from placement.vbuckets.chains import Chains, check_size
+from placement.vbuckets.limits import MAX_JSON_BYTES
+from placement.vbuckets.nodes import Node, in_order
+
+T = TypeVar("T")
+
+HOLE = -1
+HOST_AND_PORT = re.compile(r"(?:\[([^\[\]]*:[^\[\]]*)\]|([^:]+)):([1-9][0-9]{0,4})")
+KINDS = {dict: "an object", list: "a list", int: "a whole number", str: "text"}
+
+
+def read(text: str | bytes, host: str | None) -> dict[str, Any]:
+    """Return the arguments of the `VBucketMap` that `text` describes."""
+    bucket = _expect(_parse(text), dict, "a bucket")
+    if bucket.get("nodeLocator") == "ketama":
+        raise InputError("this is a ketama bucket, which hashes keys to nodes and has no vbuckets")
+    if "vBucketServerMap" not in bucket:
+        raise InputError("the bucket has no vbuckets: vBucketServerMap is missing")
+    server_map = _expect(bucket["vBucketServerMap"], dict, "vBucketServerMap")
+    algorithm = _expect(server_map.get("hashAlgorithm", "CRC"), str, "hashAlgorithm")
+    if algorithm.upper() != "CRC":
+        raise InputError(f"hashAlgorithm is {algorithm!r}; only CRC is supported")
+
+    servers = _list_of(server_map.get("serverList"), str, "serverList")
+    details = _list_of(bucket.get("nodesExt", []), dict, "nodesExt")
+    details_of = {_address(entry): entry for entry in details}
+    nodes = [_node(server, details_of.get(server, {}), host) for server in servers]
+    listed = in_order(nodes)
+    names = [node.name for node in nodes]
+
+    chains = _chains(server_map, "vBucketMap", names)
+    replicas = _expect(server_map.get("numReplicas", len(chains[0]) - 1), int, "numReplicas")
+    if replicas != len(chains[0]) - 1:
+        raise InputError(f"numReplicas is {replicas}, but the chains have {len(chains[0])} places")
+    moving = server_map.get("vBucketMapForward")
+    return {
+        "chains": chains,
+        "forward": _chains(server_map, "vBucketMapForward", names) if moving else None,
+        "rev": _expect(bucket.get("rev", 0), int, "rev"),
+        "rev_epoch": _expect(bucket.get("revEpoch", 0), int, "revEpoch"),
+        "nodes": listed,
+        "lost": _lost(bucket, chains),
+    }
+
+
+def write(
+    chains: Chains,
+    forward: Chains | None,
+    rev: int,
+    rev_epoch: int,
+    nodes: tuple[Node, ...],
+    lost: tuple[int, ...],
+) -> str:
+    """Return the JSON for the fields of a `VBucketMap`."""
+    index = {None: HOLE} | {node.name: number for number, node in enumerate(nodes)}
+    server_map = {
+        "hashAlgorithm": "CRC",
+        "numReplicas": len(chains[0]) - 1,
+        "serverList": [node.name for node in nodes],
+        "vBucketMap": _translate(chains, index),
+    }
+    if forward is not None:
+        server_map["vBucketMapForward"] = _translate(forward, index)
+    bucket = {
+        "rev": rev,
+        "revEpoch": rev_epoch,
+        "nodeLocator": "vbucket",
+        "nodesExt": [_details(node) for node in nodes],
+        "vBucketServerMap": server_map,
+    }
+    if not all(map(any, chains)):
+        bucket["lostVBuckets"] = lost
+    return json.dumps(bucket, separators=(",", ":"), check_circular=False)
+
+
+def _parse(text: str | bytes) -> object:
+    if len(text) > MAX_JSON_BYTES:
+        raise InputError(f"the map is larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+    try:
+        return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+    except RecursionError:
+        raise InputError("the map's JSON is nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"the map is not one JSON document: {error}") from None
+
+
+def _expect(value: object, kind: type[T], place: str) -> T:
+    if isinstance(value, kind) and not isinstance(value, bool):
+        return value
+    found = "missing" if value is None else KINDS.get(type(value), repr(value))
+    raise InputError(f"{place} must be {KINDS[kind]}, but is {found}")
+
+
+def _list_of(value: object, kind: type[T], place: str) -> list[T]:
+    items = _expect(value, list, place)
+    if set(map(type, items)) - {kind}:
+        for number, item in enumerate(items):
+            _expect(item, kind, f"{place}[{number}]")
+    return items
+
+
+def _chains(server_map: dict[str, Any], key: str, names: list[str]) -> Chains:
+    rows = _list_of(server_map.get(key), list, key)
+    copies = len(rows[0]) if rows else 0
+    check_size(len(rows), copies)
+    name_at = {HOLE: None} | dict(enumerate(names))
+    if (
+        set(map(len, rows)) != {copies}
+        or set(map(type, flatten.from_iterable(rows))) != {int}
+        or not name_at.keys() >= set(flatten.from_iterable(rows))
+    ):
+        for vbucket, row in enumerate(rows):
+            _check_row(row, f"{key}[{vbucket}]", copies, len(names))
+    return _translate(rows, name_at)
+
+
+def _check_row(row: list[object], place: str, copies: int, servers: int) -> None:
+    if len(row) != copies:
+        raise InputError(f"ragged chains: {place} has {len(row)} places, the first has {copies}")
+    for index in _list_of(row, int, place):
+        if not HOLE <= index < servers:
+            raise InputError(f"{place}: index {index} is outside serverList of {servers} nodes")
+
+
+def _translate(rows: Any, table: Mapping[Any, T]) -> tuple[tuple[T, ...], ...]:
+    places = map(table.__getitem__, flatten.from_iterable(rows))
+    return tuple(zip(*[places] * len(rows[0]), strict=True))
+
+
+def _lost(bucket: dict[str, Any], chains: Chains) -> list[int]:
+    if "lostVBuckets" in bucket:
+        return _list_of(bucket["lostVBuckets"], int, "lostVBuckets")
+    # In Couchbase's own maps only a failover empties some chains and not all.
+    empty = [vbucket for vbucket, chain in enumerate(chains) if not any(chain)]
+    return empty if len(empty) < len(chains) else []
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host and not host.startswith("[") else host
+
+
+def _address(details: dict[str, Any]) -> str:
+    """The name under which `serverList` knows an entry of `nodesExt`."""
+    host = _expect(details.get("hostname", "$HOST"), str, "nodesExt[].hostname")
+    services = _expect(details.get("services", {}), dict, "nodesExt[].services")
+    if "kv" not in services:
+        return host
+    return f"{_bracketed(host)}:{_expect(services['kv'], int, 'nodesExt[].services.kv')}"
+
+
+def _node(server: str, details: dict[str, Any], host: str | None) -> Node:
+    name = server if host is None else server.replace("$HOST", _bracketed(host))
+    return Node(name, details.get("serverGroup") or None, details.get("weight", 1))
+
+
+def _details(node: Node) -> dict[str, Any]:
+    details: dict[str, Any] = {"hostname": node.name}
+    if address := HOST_AND_PORT.fullmatch(node.name):
+        details = {"hostname": address[1] or address[2], "services": {"kv": int(address[3])}}
+    if node.zone is not None:
+        details["serverGroup"] = node.zone
+    if node.weight != 1:
+        details["weight"] = node.weight
+    return details
