@@ -1,0 +1,37 @@
+"""The exception for bad input. What cannot be placed is a `Refusal`, which is a value."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """A description or an argument is wrong; the message names the cause and the place.
+
+    `path` leads from the value being built to the wrong part, as in
+    `("instances", 2, "disks", 0, "size")`, so that a reader can find the line.
+    """
+
+    def __init__(self, message: str, path: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def require_whole(field: str, value: object, least: int, most: int = 2**63 - 1) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise InputError(
+            f"{field} must be a whole number from {least} to {most:,}, not {value!r}", (field,)
+        )
+
+
+def require_one_of(field: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{field} must be one of {', '.join(choices)}, not {value!r}", (field,))
+
+
+def require_name(field: str, value: object) -> None:
+    """Names reach terminals, logs and metrics, so they hold no control characters."""
+    if not (isinstance(value, str) and value.strip() and len(value) <= 255 and value.isprintable()):
+        raise InputError(
+            f"{field} must be text of 1 to 255 printable characters, not {value!r:.80}", (field,)
+        )

@@ -1,0 +1,109 @@
+"""A tier's settings, and the sizes of blocks and extents that follow from them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from attrs import field, frozen
+
+from placement.topology.errors import InputError, require_name, require_whole
+from placement.topology.sizes import GIB, KIB, MIB, parse_size
+
+MAX_WIDTH = 64
+BLOCK_HEADROOM = 4 * KIB
+
+
+@frozen
+class Scheme:
+    """`k` data fragments and `m` parity fragments: any `m` of them may be lost."""
+
+    k: int
+    m: int
+
+    def __attrs_post_init__(self) -> None:
+        if not (type(self.k) is type(self.m) is int and min(self.k, self.m) >= 1):
+            raise InputError(f"scheme {self}: k and m must be whole numbers, each at least 1")
+        if self.width > MAX_WIDTH:
+            raise InputError(f"scheme {self}: k+m must be at most {MAX_WIDTH}")
+
+    def __str__(self) -> str:
+        return f"{self.k}+{self.m}"
+
+    @property
+    def width(self) -> int:
+        """The number of members in a group."""
+        return self.k + self.m
+
+
+def parse_scheme(scheme: Scheme | str) -> Scheme:
+    """Return the scheme written as `4+2`."""
+    if isinstance(scheme, Scheme):
+        return scheme
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*\+\s*([0-9]{1,9})\s*", str(scheme))
+    if not match:
+        raise InputError(f"{scheme!r:.80} is not a scheme; write k+m, like 4+2")
+    return Scheme(int(match[1]), int(match[2]))
+
+
+@frozen
+class Tier:
+    """A class of disks with its own scheme. Sizes are bytes, or text such as `2MiB`."""
+
+    name: str
+    scheme: Scheme = field(converter=parse_scheme)
+    inline_max: int = field(default=4 * KIB, converter=parse_size)
+    stripe_size: int = field(default=2 * MIB, converter=parse_size)
+    pg_size_max: int = field(default=128 * GIB, converter=parse_size)
+    extent_size: int = field(default=GIB, converter=parse_size)
+    spare_extents: int = 1
+    refill_after_s: float = 2
+    write_tolerance: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        require_name("name", self.name)
+        for setting in ("stripe_size", "pg_size_max", "extent_size"):
+            require_whole(setting, getattr(self, setting), 1)
+        require_whole("inline_max", self.inline_max, 0)
+        require_whole("spare_extents", self.spare_extents, 0, 1000)
+        if self.write_tolerance is not None:
+            require_whole("write_tolerance", self.write_tolerance, 0, MAX_WIDTH)
+        if type(self.refill_after_s) not in (int, float) or not 0 <= self.refill_after_s < math.inf:
+            raise InputError(
+                f"refill_after_s must be 0 or more seconds, not {self.refill_after_s!r}",
+                ("refill_after_s",),
+            )
+
+    @property
+    def write_quorum(self) -> int:
+        """How many members must accept a stripe. By default one more than reading needs."""
+        tolerance = self.write_tolerance
+        if tolerance is None:
+            tolerance = 0 if self.scheme.m == 1 else 1
+        return max(self.scheme.k, self.scheme.width - tolerance)
+
+    @property
+    def large_block(self) -> int:
+        """Bytes in the block that holds one fragment of a full stripe."""
+        return -(-self.stripe_size // self.scheme.k) + BLOCK_HEADROOM
+
+    @property
+    def small_block(self) -> int:
+        """Bytes in the blocks that hold a short stripe's fragment."""
+        return 2 * self.inline_max or BLOCK_HEADROOM
+
+    @property
+    def extent_bytes(self) -> int:
+        """`extent_size`, raised where it would not hold one block."""
+        return max(self.extent_size, self.large_block, self.small_block)
+
+    @property
+    def joining_bytes(self) -> int:
+        """Free space a disk needs to join a group: first and spare extents of both classes."""
+        return 2 * (1 + self.spare_extents) * self.extent_bytes
+
+    @property
+    def member_bytes(self) -> int:
+        """Space that a group full of large objects takes on each member, in whole extents."""
+        stripes = max(1, self.pg_size_max // self.stripe_size)
+        return -(-stripes // (self.extent_bytes // self.large_block)) * self.extent_bytes
