@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import attrs
@@ -18,6 +18,10 @@ from placement.topology.values import Disk, Instance, Topology
 VERSION = 1
 Value = TypeVar("Value")
 Reader = Callable[[Any], Any]
+_DEFAULTS: dict[type, dict[str, object]] = {
+    kind: {field.name: field.default for field in attrs.fields(kind)}
+    for kind in (Tier, Instance, Disk)
+}
 
 
 def to_data(topology: Topology) -> dict[str, Any]:
@@ -50,13 +54,8 @@ def from_data(data: object) -> Topology:
     return Topology(**fields)
 
 
-@cache
-def _defaults(kind: type) -> dict[str, object]:
-    return {field.name: field.default for field in attrs.fields(kind)}
-
-
 def _changed(value: object, keys: Collection[str]) -> dict[str, Any]:
-    defaults = _defaults(value.__class__)
+    defaults = _DEFAULTS[type(value)]
     return {key: item for key in keys if (item := getattr(value, key)) != defaults[key]}
 
 

@@ -53,7 +53,7 @@ class Document:
     def line_of(self, path: Path) -> int:
         """Return the line of the part at `path`, or of the nearest part that holds it."""
         events = yaml.parse(self._text, _LOADER)
-        event = next((each for each in events if isinstance(each, yaml.NodeEvent)), None)
+        event: Any = next((each for each in events if isinstance(each, yaml.NodeEvent)), None)
         line = _line(event) if event else 1
         for step in path:
             if not isinstance(event, yaml.CollectionStartEvent):

@@ -1,0 +1,96 @@
+"""The list of commands, and how any of them ends.
+
+A command is the function `command` in a module of this package. Its docstring is its help and
+ends with a paragraph that starts with "Example". It prints through `placement.cli.terminal`,
+raises `InputError` for bad input and `typer.Exit(REFUSED)` after printing a refusal.
+"""
+
+from __future__ import annotations
+
+import inspect
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from placement.cli.terminal import BAD_INPUT, CLOSED_PIPE, echo, note
+from placement.topology import InputError
+
+# Each command's name and module, in the order that the help lists them.
+COMMANDS = {
+    "init": "init",
+    "plan": "plan",
+}
+
+
+def run(arguments: list[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(help=_help(_stripeplan))(_stripeplan)
+    # Only the command that runs is imported, so that none slows down another's start.
+    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
+        command = import_module(f"placement.cli.{COMMANDS[name]}").command
+        app.command(name, help=_help(command))(_ending_cleanly()(command))
+    app(arguments, prog_name="stripeplan")
+
+
+def _help(command: object) -> str:
+    # A paragraph that starts with \b keeps its lines.
+    return (inspect.getdoc(command) or "").replace("\n\nExample", "\n\n\b\nExample")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        with _ending_cleanly():
+            echo(f"stripeplan {version('stripeplan')}")
+        raise typer.Exit
+
+
+def _stripeplan(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Plan where erasure-coded data goes, and what it survives.
+
+    Exit status: 0 done, 1 something is refused, 2 bad input.
+
+    Example:
+      stripeplan init --hosts 6 --disks 4 -o cluster.yaml
+      stripeplan plan cluster.yaml
+    """
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        _discard_output()
+        sys.exit(CLOSED_PIPE)
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        place = "" if error.filename is None else f"{error.filename}: "
+        note(f"error: {place}{error.strerror or error}")
+        sys.exit(BAD_INPUT)
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, and would complain of the pipe again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

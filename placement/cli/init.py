@@ -1,0 +1,53 @@
+"""`stripeplan init`: an even topology to start from."""
+
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from placement.cli.files import write_topology
+from placement.cli.options import AsJson, Output
+from placement.topology import Disk, InputError, Instance, Tier, Topology
+from placement.topology.hosts import bay_names, split_host
+from placement.topology.sizes import parse_size
+from placement.topology.text import within
+from placement.topology.tiers import parse_scheme
+from placement.topology.validation import MAX_DISKS
+from placement.topology.values import DEFAULT_TIER
+
+
+def command(
+    hosts: Annotated[int, typer.Option(min=1, metavar="N", help="Hosts in all.")] = 6,
+    disks: Annotated[int, typer.Option(min=1, metavar="N", help="Disks in each host.")] = 4,
+    size: Annotated[str, typer.Option(help="Each disk's size. TB and TiB differ.")] = "8TiB",
+    scheme: Annotated[str, typer.Option(help="Data and parity fragments, as k+m.")] = "4+2",
+    racks: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Racks that share the hosts evenly.")
+    ] = None,
+    output: Output = "-",
+    as_json: AsJson = False,
+) -> None:
+    """Print a topology to start from.
+
+    A host with more disks than one instance may have becomes several instances.
+
+    Example:
+      stripeplan init --hosts 6 --racks 3 --disks 4 --size 8TiB --scheme 4+2 -o cluster.yaml
+    """
+    if hosts * disks > MAX_DISKS:
+        raise InputError(f"{hosts:,} hosts of {disks:,} disks are over the limit of {MAX_DISKS:,}")
+    if racks and racks > hosts:
+        raise InputError(f"--racks: {hosts:,} hosts cannot fill {racks:,} racks")
+    with within("--scheme"):
+        tier = Tier(DEFAULT_TIER, parse_scheme(scheme))
+    with within("--size"):
+        host_disks = [Disk(f"sd{bay}", parse_size(size), bay) for bay in islice(bay_names(), disks)]
+    shares = split_host(host_disks, {tier.name: tier.scheme})
+    instances: list[Instance] = []
+    for host in range(hosts):
+        labels = {"host": f"n{host + 1}"}
+        if racks:
+            labels["rack"] = f"r{host * racks // hosts + 1}"
+        for share in shares:
+            instances.append(Instance(f"default_{len(instances) + 1}_1", share, labels))
+    write_topology(output, Topology([tier], instances), as_json)

@@ -1,0 +1,17 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+TopologyFile = Annotated[
+    str,
+    typer.Argument(metavar="FILE", help="A topology in YAML or JSON, or - for standard input."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Output = Annotated[
+    str,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="The file to write, or - for standard output."
+    ),
+]

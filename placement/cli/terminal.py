@@ -1,0 +1,74 @@
+"""What commands print: results to standard output, notes and progress to standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+REFUSED = 1
+BAD_INPUT = 2
+CLOSED_PIPE = 141
+
+
+def echo(*lines: str) -> None:
+    """Print lines as they are, with no markup and no wrapping; with no lines, an empty one."""
+    print("\n".join(map(_printable, lines)), flush=True)
+
+
+def note(line: str) -> None:
+    """Tell the person at the terminal something that is no part of the result."""
+    print(_printable(line), file=sys.stderr, flush=True)
+
+
+def print_json(data: object) -> None:
+    """Print JSON-ready data on one line."""
+    print(json.dumps(data, allow_nan=False), flush=True)
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
+) -> None:
+    """Print aligned columns, never cut or wrapped. `right` names the right-aligned ones."""
+    columns = []
+    for header, *values in zip(headers, *rows, strict=True):
+        cells = [_printable(str(value)) for value in (header, *values)]
+        widths = list(map(_width, cells))
+        widest = max(widths)
+        pad = str.rjust if header in right else str.ljust
+        column = [
+            pad(cell, widest + len(cell) - width) for cell, width in zip(cells, widths, strict=True)
+        ]
+        columns.append([column[0], "-" * widest, *column[1:]])
+    echo(*("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield `report(done, total)`, which moves a bar if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(_printable(description)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _printable(text: str) -> str:
+    """Spell out control characters, so that no input can drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -1,0 +1,29 @@
+"""Turning a machine's disks into instances that the planner accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, product
+from string import ascii_lowercase
+
+from placement.topology.tiers import Scheme
+from placement.topology.values import Disk
+
+
+def bay_names() -> Iterator[str]:
+    """Yield subdomains for disks that have none: a to z, then aa, ab and so on."""
+    for length in count(1):
+        yield from map("".join, product(ascii_lowercase, repeat=length))
+
+
+def split_host(disks: Iterable[Disk], schemes: Mapping[str, Scheme]) -> list[list[Disk]]:
+    """Return each instance's disks. A tier is split evenly, and never into shares below `k+m`."""
+    tiers: dict[str, list[Disk]] = {}
+    for disk in disks:
+        tiers.setdefault(disk.tier, []).append(disk)
+    shares: dict[int, list[Disk]] = {}
+    for tier, members in tiers.items():
+        parts = max(1, len(members) // schemes[tier].width)
+        for index, disk in enumerate(members):
+            shares.setdefault(index * parts // len(members), []).append(disk)
+    return list(shares.values())
