@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from placement.topology.errors import InputError
 
-KIB, MIB, GIB, TIB = (1024**power for power in range(1, 5))
+KIB, MIB, GIB, TIB = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 _PREFIXES = "KMGTPE"
 _UNITS = {
     "": 1,

@@ -1,0 +1,166 @@
+"""The one place where disks are picked: for new groups, substitutes and replacements.
+
+A stand-in for an unavailable seat is the candidate that, in this order (C7), crowds the fewest
+racks, lies in an instance domain that the group does not use yet, is least full, and comes first
+by position. The limits on disk domains and instance domains are nested, so taking one stand-in
+at a time completes a group whenever that is possible at all (R5).
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from placement.groups.chains import chains
+from placement.groups.fullness import Fullness, Racks
+from placement.groups.pool import Domain, Holder, Pool, Seat
+from placement.groups.refusals import owner_refusal, pool_refusal, shortage, usable_domains
+from placement.groups.values import Group, Layout, OffReason, Refusal
+
+_GRAVEST_FIRST: tuple[OffReason, ...] = get_args(OffReason)
+
+
+def gravest(reasons: Iterable[OffReason]) -> OffReason:
+    """Return the reason that a group reports when its members have several."""
+    return min(reasons, key=_GRAVEST_FIRST.index)
+
+
+class Chooser:
+    """Picks seats in one pool. The caller keeps `fullness` up to date."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.fullness = Fullness(pool)
+        self.refusal = pool_refusal(pool)
+        self.chains = {} if self.refusal else chains(pool)
+        self._scheme = pool.tier.scheme
+        self._racks = list(dict.fromkeys(domain.racks for domain in pool.domains))
+        self._site_offer: tuple[int, dict[bool, int]] = (0, {})
+
+    def as_planned(self, owner: Holder, n: int) -> Sequence[Seat] | None:
+        """Return a group's planned seats if all of them are available."""
+        if chain := self.chains.get(owner):
+            planned = chain.lineup(n).seats
+            if self.fullness.blocked.keys().isdisjoint(planned):
+                return planned
+        return None
+
+    def choose(self, owner: Holder, n: int) -> Sequence[Seat] | Refusal:
+        """Return the seats of a new group: the planned ones, or stand-ins where needed (C5)."""
+        if planned := self.as_planned(owner, n):
+            return planned
+        if owner not in self.chains:
+            return self.refusal or owner_refusal(self.pool, owner)
+        return self._substitute(owner, self.chains[owner].lineup(n).seats) or self._shortage(owner)
+
+    def group(self, owner: Holder, n: int, seats: Sequence[Seat]) -> Group:
+        """Return the value for a group on the seats that `choose` gave."""
+        pool, lineup, name = self.pool, self.chains[owner].lineup(n), owner.instance.name
+        identity = pool.site, pool.tier.name, name, n, pool.layout
+        if seats is lineup.seats:
+            return Group(*identity, lineup.members, lineup.positions)
+        off = tuple([i for i, seat in enumerate(seats) if seat is not lineup.seats[i]])
+        why = gravest(self.fullness.blocked.get(lineup.seats[i], "reformable") for i in off)
+        return Group(*identity, tuple([seat.member for seat in seats]), lineup.positions, off, why)
+
+    def replacement(
+        self, others: Sequence[Seat], layout: Layout, home: Holder, planned: Seat | None
+    ) -> Seat | None:
+        """Return the seat for one member, given the seats of all `others` (F1), or `None` (F2).
+
+        Members that are lost but not yet replaced belong among the others, or G3 could break.
+        An `instance` group stays on `home`.
+        """
+        limit = self._scheme.m if layout == "spread" else self._scheme.width
+        if planned and self._emptiest_of([planned], others):
+            neighbours = sum(other.domain is planned.domain for other in others)
+            if neighbours < limit and (layout == "instance" or planned.domain.labels):
+                return planned
+        if layout == "instance":
+            return self._emptiest_of(home.seats, others)
+        for allowed in range(limit, self._scheme.width + 1):
+            if seat := self._spread_stand_in(others, allowed):
+                return seat
+        return None
+
+    def _substitute(self, owner: Holder, planned: Sequence[Seat]) -> list[Seat] | None:
+        blocked = self.fullness.blocked
+        kept = {fragment: seat for fragment, seat in enumerate(planned) if seat not in blocked}
+        if 0 not in kept:
+            # G2: if every disk of the owner clashes with another member, that member gives way.
+            first = self._emptiest_of(owner.seats, kept.values())
+            first = first or self._emptiest_of(owner.seats, ())
+            if first is None:
+                return None
+            kept = {i: seat for i, seat in kept.items() if seat.disk_domain != first.disk_domain}
+            kept[0] = first
+        for fragment in range(len(planned)):
+            if fragment not in kept:
+                if self.pool.layout == "instance":
+                    seat = self._emptiest_of(owner.seats, kept.values())
+                else:
+                    seat = self._spread_stand_in(list(kept.values()), self._scheme.m)
+                if seat is None:
+                    return None
+                kept[fragment] = seat
+        return [kept[fragment] for fragment in range(len(planned))]
+
+    def _spread_stand_in(self, others: Sequence[Seat], per_domain: int) -> Seat | None:
+        held: dict[Domain, int] = {}
+        for other in others:
+            held[other.domain] = held.get(other.domain, 0) + 1
+        for racks in self._racks_by_crowding(others):
+            if seat := self.fullness.emptiest(racks, outside=held):
+                return seat
+            roomy = [
+                domain
+                for domain, count in held.items()
+                if count < per_domain and domain.labels and domain.racks in racks
+            ]
+            if seat := self._emptiest_of((s for domain in roomy for s in domain.seats), others):
+                return seat
+        return None
+
+    def _racks_by_crowding(self, others: Sequence[Seat]) -> list[list[Racks]]:
+        """Sort the racks by how many of their levels already hold `m` members."""
+        if len(self._racks) == 1:
+            return [self._racks]
+        held = Counter([rack for other in others for rack in other.domain.racks])
+        crowded = {rack for rack, count in held.items() if count >= self._scheme.m}
+        if not crowded:
+            return [self._racks]
+        by_crowding: dict[int, list[Racks]] = {}
+        for racks in self._racks:
+            by_crowding.setdefault(len(crowded.intersection(racks)), []).append(racks)
+        return [by_crowding[crowding] for crowding in sorted(by_crowding)]
+
+    def _emptiest_of(self, seats: Iterable[Seat], others: Iterable[Seat]) -> Seat | None:
+        blocked, taken = self.fullness.blocked, {other.disk_domain for other in others}
+        free = [seat for seat in seats if seat not in blocked and seat.disk_domain not in taken]
+        return min(free, key=self.fullness.rank, default=None)
+
+    def _shortage(self, owner: Holder) -> Refusal:
+        """Blame failed and absent disks if they alone explain the shortage, else full ones."""
+        spread = self.pool.layout == "spread"
+        for full in (False, True):
+            if spread and (have := self._offered_by_site(full)) < self._scheme.width:
+                return shortage(self.pool, have, full=full)
+            have = len(self._offered(owner.seats, full))
+            if have < (1 if spread else self._scheme.width):
+                return shortage(self.pool, have, full=full, owner=owner)
+        raise AssertionError("a group could have been formed")
+
+    def _offered(self, seats: Iterable[Seat], without_full: bool) -> list[Seat]:
+        acceptable = (None,) if without_full else (None, "position_full")
+        return [seat for seat in seats if self.fullness.blocked.get(seat) in acceptable]
+
+    def _offered_by_site(self, without_full: bool) -> int:
+        # Every owner asks when a site is short, and counting visits every seat.
+        if self._site_offer[0] != self.fullness.changes:
+            self._site_offer = self.fullness.changes, {}
+        counts = self._site_offer[1]
+        if without_full not in counts:
+            offered = self._offered(self.pool.seats, without_full)
+            counts[without_full] = usable_domains(offered, self._scheme.m)
+        return counts[without_full]

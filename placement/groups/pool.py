@@ -1,0 +1,107 @@
+"""A pool is one tier's disk positions on one site, indexed for choosing among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from attrs import Factory, define
+
+from placement.groups.nesting import rack_paths
+from placement.groups.values import Layout, Member
+from placement.topology.positions import Position, holders
+from placement.topology.tiers import Tier
+from placement.topology.values import Disk, Instance, Pairs, Topology
+
+
+@define(eq=False)
+class Domain:
+    """An instance domain. `racks` numbers what encloses it, outermost first."""
+
+    labels: Pairs
+    racks: tuple[int, ...] = ()
+    holders: list[Holder] = Factory(list)
+
+    @property
+    def seats(self) -> Iterator[Seat]:
+        return (seat for holder in self.holders for seat in holder.seats)
+
+
+@define(eq=False)
+class Holder:
+    """An instance's position and the instance in it, which is expelled if it is vacant."""
+
+    rank: int
+    position: Position
+    instance: Instance
+    domain: Domain
+    seats: list[Seat] = Factory(list)
+
+    @property
+    def vacant(self) -> bool:
+        return self.instance.state == "expelled"
+
+
+@define(eq=False, repr=False)
+class Seat:
+    """A disk's position and the disk in it. Seats with one `disk_domain` fail together."""
+
+    index: int
+    position: Position
+    member: Member
+    disk: Disk
+    holder: Holder
+    domain: Domain
+    disk_domain: int
+
+
+class Pool:
+    """The holders, seats and domains of one tier on one site, each in position order."""
+
+    def __init__(self, topology: Topology, site: str, tier: Tier) -> None:
+        self.site = site
+        self.tier = tier
+        self.holders: list[Holder] = []
+        self.seats: list[Seat] = []
+        domains: dict[Pairs, Domain] = {}
+        disk_domains: dict[tuple[Domain, str], int] = {}
+        for position, instance in holders(topology, site).items():
+            disks = {disk.bay: disk for disk in instance.disks if disk.tier == tier.name}
+            if not disks:
+                continue
+            labels = instance.domain
+            domain = domains.setdefault(labels, Domain(labels))
+            holder = Holder(len(self.holders), position, instance, domain)
+            self.holders.append(holder)
+            domain.holders.append(holder)
+            for bay in sorted(disks):
+                seat = Seat(
+                    len(self.seats),
+                    Position(position.replicaset, position.number, bay),
+                    Member(instance.name, disks[bay].name),
+                    disks[bay],
+                    holder,
+                    domain,
+                    disk_domains.setdefault((domain, bay), len(disk_domains)),
+                )
+                self.seats.append(seat)
+                holder.seats.append(seat)
+
+        # Only declared domains can take part in a spread group.
+        self.domains = [domain for domain in domains.values() if domain.labels]
+        paths = rack_paths([domain.labels for domain in self.domains])
+        for domain, racks in zip(self.domains, paths, strict=True):
+            domain.racks = racks
+        self.owners = {each.instance.name: each for each in self.holders if not each.vacant}
+        self.layout = self._layout(len(topology.sites))
+
+    def _layout(self, sites: int) -> Layout:
+        """L1: only the number of sites and of domains counts, never health or free space."""
+        domains = {owner.domain.labels for owner in self.owners.values()}
+        one_domain = len(self.owners) == 1 or (len(domains) == 1 and () not in domains)
+        return "instance" if sites > 1 or one_domain else "spread"
+
+
+def pools(topology: Topology) -> list[Pool]:
+    """Return every pool that has a live instance, by site and then by the tier's name."""
+    stocked = {(each.site, disk.tier) for each in topology.live_instances for disk in each.disks}
+    return [Pool(topology, site, topology.tier(tier)) for site, tier in sorted(stocked)]
