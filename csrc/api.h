@@ -1,0 +1,71 @@
+/* What Python calls. cffi reads this file too, so it holds declarations only.
+ *
+ * A parameter of type `sp_spans` is a table of (address, size) pairs made by `pin` in buffers.c.
+ * Sizes found in fragments are checked here; the sizes of outputs are the caller's duty. */
+
+#define SP_HEADER_SIZE 48
+#define SP_BLOCK_SIZE 16384
+#define SP_CHECKSUM_SIZE 4
+
+typedef void *sp_spans;
+
+/* isal.c */
+
+const char *sp_load_isal(const char *path); /* NULL, or why it failed */
+bool sp_has_gfni(void);
+bool sp_invert(const void *matrix, void *inverse, int order); /* destroys `matrix` */
+
+/* buffers.c */
+
+int sp_add_buffer_functions(uintptr_t module);
+bool sp_overlap(sp_spans spans, size_t count, size_t first_output);
+
+/* combine.c */
+
+enum sp_method {
+    SP_MULTIPLY,  /* every output is a row of the tables */
+    SP_XOR_FIRST, /* the first output is the XOR of the other shards numbered 0 to k */
+    SP_RAID6      /* the two outputs are P and Q */
+};
+
+/* How to compute some shards of a stripe from k others. */
+typedef struct {
+    int k, outputs;
+    enum sp_method method;
+    uint8_t source_index[256], output_index[256];
+    uint8_t tables[];
+} sp_plan;
+
+void sp_fill_tables(sp_plan *plan, const void *rows, int count);
+void sp_combine(const sp_plan *plan, sp_spans sources_then_outputs);
+void sp_update(const sp_plan *column, sp_spans old_new_then_parity);
+
+/* fragment.c */
+
+typedef struct {
+    uint8_t matrix, k, m;
+} sp_scheme;
+
+enum sp_fault { SP_SOUND, SP_NOT_A_FRAGMENT, SP_BAD_VERSION, SP_BAD_HEADER, SP_BAD_SIZE, SP_BAD_BLOCK };
+
+void sp_inspect(sp_spans fragments, size_t count, bool payloads, void *faults);
+int64_t sp_survey(const sp_scheme *scheme, sp_spans fragments, size_t count, uint64_t identity,
+                  void *indices);
+void sp_survey_many(const sp_scheme *scheme, sp_spans fragments, const size_t *counts,
+                    size_t stripes, int64_t *lengths, void *indices);
+bool sp_check_blocks(sp_spans run, uint64_t identity, uint64_t length, int index, uint64_t first);
+
+/* encode.c */
+
+uint64_t sp_fill(const sp_plan *plan, sp_spans object_then_fragments);
+uint64_t sp_seal(const sp_scheme *scheme, sp_spans object_then_fragments, uint64_t digest,
+                 uint64_t number, uint64_t previous, bool last);
+void sp_encode(const sp_scheme *scheme, const sp_plan *plan, sp_spans objects_then_fragments,
+               size_t count);
+
+/* decode.c */
+
+bool sp_decode(const sp_plan *plan, sp_spans fragments, size_t length, void *object, bool verify);
+void sp_decode_many(const sp_plan **plans, sp_spans fragments, const size_t *counts, size_t stripes,
+                    sp_spans objects, void *failed);
+bool sp_rebuild(const sp_plan *plan, sp_spans fragments, size_t length, sp_spans rebuilt);

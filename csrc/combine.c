@@ -1,0 +1,106 @@
+/* Compute shards from other shards, by the cheapest kernel that gives the right bytes. */
+#include "core.h"
+
+#define RAID_ALIGNMENT 32
+#define STAGE_SIZE 32768
+#define SHORTEST_RAID_RUN 512
+
+void sp_fill_tables(sp_plan *plan, const void *rows, int count) {
+    isal.ec_init_tables(plan->k, count, rows, plan->tables);
+}
+
+/* ISA-L's xor_gen wants aligned buffers, and copying to align them costs as much as the XOR. */
+static void xor_into(uint8_t *output, uint8_t **terms, int count, size_t size) {
+    typedef uint8_t lane __attribute__((vector_size(16), aligned(1), may_alias));
+    if (size < 64) {
+        memcpy(output, terms[0], size);
+        for (int t = 1; t < count; t++)
+            for (size_t at = 0; at < size; at++) output[at] ^= terms[t][at];
+        return;
+    }
+    for (size_t next = 0; next < size; next += 64) {
+        size_t at = smaller(next, size - 64); /* The last step overlaps the one before. */
+        lane a = {0}, b = {0}, c = {0}, d = {0}, *sum = (lane *)(output + at);
+        for (int t = 0; t < count; t++) {
+            const lane *term = (const lane *)(terms[t] + at);
+            a ^= term[0], b ^= term[1], c ^= term[2], d ^= term[3];
+        }
+        sum[0] = a, sum[1] = b, sum[2] = c, sum[3] = d;
+    }
+}
+
+static void multiply(const sp_plan *plan, uint8_t **shards, size_t size, int first_output) {
+    if (plan->outputs > first_output)
+        isal.ec_encode_data((int)size, plan->k, plan->outputs - first_output, plan->tables, shards,
+                            shards + plan->k + first_output);
+}
+
+static void xor_first(const sp_plan *plan, uint8_t **shards, size_t size) {
+    uint8_t *terms[MAX_SHARDS];
+    int k = plan->k, count = 0;
+    multiply(plan, shards, size, 1);
+    for (int i = 0; i < k; i++)
+        if (plan->source_index[i] <= k) terms[count++] = shards[i];
+    for (int i = 1; i < plan->outputs; i++)
+        if (plan->output_index[i] <= k) terms[count++] = shards[k + i];
+    xor_into(shards[k], terms, count, size);
+}
+
+/* pq_gen over whole multiples of 32 bytes. Misaligned shards pass through an aligned stage. */
+static void raid6_staged(int k, uint8_t **shards, size_t start, size_t stop) {
+    _Alignas(64) uint8_t stage[STAGE_SIZE];
+    uint8_t *aligned[MAX_SHARDS];
+    size_t tile = STAGE_SIZE / (k + 2) / 64 * 64;
+    for (size_t at = start; at < stop; at += tile) {
+        size_t size = smaller(tile, stop - at);
+        for (int i = 0; i < k + 2; i++) {
+            bool staged = (uintptr_t)(shards[i] + at) % RAID_ALIGNMENT;
+            aligned[i] = staged ? stage + i * tile : shards[i] + at;
+            if (staged && i < k) memcpy(aligned[i], shards[i] + at, size);
+        }
+        isal.pq_gen(k + 2, (int)size, aligned);
+        for (int i = k; i < k + 2; i++)
+            if (aligned[i] != shards[i] + at) memcpy(shards[i] + at, aligned[i], size);
+    }
+}
+
+/* Start where the first shard is aligned, as its neighbours often are too, and multiply the edges. */
+static void raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
+    size_t head = -(uintptr_t)shards[0] % RAID_ALIGNMENT, tail = (size - head) % RAID_ALIGNMENT;
+    raid6_staged(plan->k, shards, head, size - tail);
+    if (head) multiply(plan, shards, 64, 0);
+    if (tail) {
+        uint8_t *ends[MAX_SHARDS];
+        for (int i = 0; i < plan->k + 2; i++) ends[i] = shards[i] + size - 64;
+        multiply(plan, ends, 64, 0);
+    }
+}
+
+void combine(const sp_plan *plan, uint8_t **shards, size_t size) {
+    if (plan->method == SP_XOR_FIRST)
+        xor_first(plan, shards, size);
+    else if (plan->method == SP_RAID6 && size >= SHORTEST_RAID_RUN)
+        raid6(plan, shards, size);
+    else
+        multiply(plan, shards, size, 0);
+}
+
+void sp_combine(const sp_plan *plan, sp_spans sources_then_outputs) {
+    const span *spans = sources_then_outputs;
+    uint8_t *shards[2 * MAX_SHARDS];
+    for (size_t at = 0; at < spans[0].size; at += SP_BLOCK_SIZE) {
+        for (int i = 0; i < plan->k + plan->outputs; i++) shards[i] = spans[i].at + at;
+        combine(plan, shards, smaller(SP_BLOCK_SIZE, spans[0].size - at));
+    }
+}
+
+void sp_update(const sp_plan *column, sp_spans old_new_then_parity) {
+    const span *spans = old_new_then_parity;
+    uint8_t change[SP_BLOCK_SIZE], *shards[2 + MAX_SHARDS];
+    for (size_t at = 0; at < spans[0].size; at += SP_BLOCK_SIZE) {
+        size_t size = smaller(SP_BLOCK_SIZE, spans[0].size - at);
+        for (int i = 0; i < 2 + column->outputs; i++) shards[i] = spans[i].at + at;
+        xor_into(change, shards, 2, size);
+        isal.ec_encode_data_update((int)size, 1, column->outputs, 0, column->tables, change, shards + 2);
+    }
+}

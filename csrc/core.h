@@ -1,0 +1,65 @@
+/* What the C files share. Only buffers.c knows about Python. */
+#ifndef SP_CORE_H
+#define SP_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "api.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Headers are copied to and from structs, which needs a little-endian processor."
+#endif
+
+#define MAX_SHARDS 256
+
+typedef struct {
+    uint8_t *at;
+    size_t size;
+} span;
+
+extern struct isal {
+    void (*ec_init_tables)(int k, int rows, const uint8_t *matrix, uint8_t *tables);
+    void (*ec_encode_data)(int size, int k, int rows, const uint8_t *tables, uint8_t **sources,
+                           uint8_t **outputs);
+    void (*ec_encode_data_update)(int size, int k, int rows, int column, const uint8_t *tables,
+                                  const uint8_t *source, uint8_t **outputs);
+    int (*pq_gen)(int count, int size, uint8_t **sources_then_outputs);
+    int (*gf_invert_matrix)(const uint8_t *matrix, uint8_t *inverse, int order);
+    uint32_t (*crc32_iscsi)(const uint8_t *data, int size, uint32_t state);
+    uint32_t (*crc32_gzip_refl)(uint32_t crc, const uint8_t *data, uint64_t size);
+} isal;
+
+/* Compute `size` bytes, at most a block, of the plan's outputs: `shards` lists them after its k sources. */
+void combine(const sp_plan *plan, uint8_t **shards, size_t size);
+
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+static inline uint32_t load32(const uint8_t *at) {
+    uint32_t value;
+    memcpy(&value, at, sizeof value);
+    return value;
+}
+
+static inline void store32(uint8_t *at, uint32_t value) { memcpy(at, &value, sizeof value); }
+
+static inline uint64_t shard_size(uint64_t length, int k) { return length / k + (length % k != 0); }
+
+/* How many of the `size` bytes from `start` lie inside an object; the rest are padding. */
+static inline size_t inside(size_t length, size_t start, size_t size) {
+    return start < length ? smaller(size, length - start) : 0;
+}
+
+static inline void copy_padded(uint8_t *to, span object, size_t start, size_t size) {
+    size_t real = inside(object.size, start, size);
+    if (real) memcpy(to, object.at + start, real);
+    if (real < size) memset(to + real, 0, size - real);
+}
+
+/* Write `size` bytes from `offset` of every data shard into the object, computing the lost ones.
+ * `shards` starts with the plan's sources at that offset, and has room for its outputs. */
+void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset, size_t size);
+
+#endif

@@ -1,0 +1,67 @@
+/* Objects into fragments: copy, parity and checksums, one block of every shard at a time. */
+#include "fragment.h"
+
+/* Write the payloads with unsalted checksums, and return the digest of the data.
+ * Everything is computed from our own copy, so a stripe is consistent even if the source changes. */
+static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
+    uint8_t *shards[MAX_SHARDS];
+    int k = plan->k, width = k + plan->outputs;
+    size_t shard = shard_size(object.size, k);
+    uint64_t digest = 0;
+    for (size_t block = 0; block < block_count(shard); block++) {
+        size_t size = block_size(shard, block);
+        for (int i = 0; i < width; i++) shards[i] = block_at(fragments[i], block);
+        for (int i = 0; i < k; i++) {
+            copy_padded(shards[i], object, i * shard + block * SP_BLOCK_SIZE, size);
+            uint32_t crc = crc32c(shards[i], size);
+            store32(shards[i] + size, crc);
+            /* The two polynomials share no factor, so together they act as one 64-bit CRC. */
+            digest = mix(digest ^ ((uint64_t)isal.crc32_gzip_refl(0, shards[i], size) << 32 | crc));
+        }
+        combine(plan, shards, size);
+        for (int i = k; i < width; i++) store32(shards[i] + size, crc32c(shards[i], size));
+    }
+    return digest;
+}
+
+/* Give filled fragments their identity: write the headers and salt the checksums. */
+static uint64_t seal(header h, const span *fragments, uint64_t digest) {
+    sp_scheme s = h.scheme;
+    uint64_t shape = s.matrix | s.k << 8 | s.m << 16 | h.last << 24;
+    uint64_t identity = mix(mix(mix(mix(digest ^ shape) ^ h.length) ^ h.number) ^ h.previous);
+    size_t shard = shard_size(h.length, s.k);
+    memcpy(h.magic, MAGIC, sizeof h.magic);
+    h.version = VERSION;
+    h.identity = identity ? identity : 1;
+    for (int i = 0; i < s.k + s.m; i++) {
+        write_header(fragments[i], h, i);
+        for (size_t block = 0; block < block_count(shard); block++) {
+            uint8_t *checksum = block_at(fragments[i], block) + block_size(shard, block);
+            store32(checksum, load32(checksum) ^ salt(&h, i, block));
+        }
+    }
+    return h.identity;
+}
+
+/* The two halves are apart for streams, whose stripes can be filled at once but are sealed in order. */
+uint64_t sp_fill(const sp_plan *plan, sp_spans object_then_fragments) {
+    const span *spans = object_then_fragments;
+    return fill(plan, spans[0], spans + 1);
+}
+
+uint64_t sp_seal(const sp_scheme *scheme, sp_spans object_then_fragments, uint64_t digest,
+                 uint64_t number, uint64_t previous, bool last) {
+    const span *spans = object_then_fragments;
+    header h = {.scheme = *scheme, .length = spans[0].size, .number = number, .previous = previous,
+                .last = last};
+    return seal(h, spans + 1, digest);
+}
+
+void sp_encode(const sp_scheme *scheme, const sp_plan *plan, sp_spans objects_then_fragments,
+               size_t count) {
+    const span *objects = objects_then_fragments, *fragments = objects + count;
+    for (size_t i = 0; i < count; i++, fragments += scheme->k + scheme->m) {
+        header h = {.scheme = *scheme, .length = objects[i].size, .last = true};
+        seal(h, fragments, fill(plan, objects[i], fragments));
+    }
+}

@@ -1,0 +1,86 @@
+/* Read fragments that may be damaged or hostile, and choose the ones to decode from. */
+#include "fragment.h"
+
+void write_header(span fragment, header h, int index) {
+    h.index = (uint8_t)index;
+    h.crc = crc32c(&h, offsetof(header, crc));
+    memcpy(fragment.at, &h, sizeof h);
+}
+
+static enum sp_fault read_header(span fragment, header *h) {
+    if (fragment.size < sizeof *h) return SP_BAD_SIZE;
+    *h = header_of(fragment);
+    if (memcmp(h->magic, MAGIC, sizeof h->magic)) return SP_NOT_A_FRAGMENT;
+    if (h->crc != crc32c(h, offsetof(header, crc))) return SP_BAD_HEADER;
+    if (h->version != VERSION) return SP_BAD_VERSION;
+    if (!h->scheme.k || h->index >= h->scheme.k + h->scheme.m || !h->identity || h->last > 1 ||
+        h->reserved[0] || h->reserved[1])
+        return SP_BAD_HEADER;
+    uint64_t shard = shard_size(h->length, h->scheme.k);
+    if (shard > fragment.size ||
+        fragment.size != sizeof *h + shard + SP_CHECKSUM_SIZE * block_count(shard))
+        return SP_BAD_SIZE;
+    return SP_SOUND;
+}
+
+static bool blocks_are_sound(span run, const header *h, uint64_t block) {
+    for (size_t at = 0; at < run.size; at += SP_BLOCK_SIZE + SP_CHECKSUM_SIZE) {
+        if (run.size - at <= SP_CHECKSUM_SIZE) return false;
+        size_t size = smaller(SP_BLOCK_SIZE, run.size - at - SP_CHECKSUM_SIZE);
+        if (!block_is_sound(run.at + at, size, salt(h, h->index, block++))) return false;
+    }
+    return true;
+}
+
+bool sp_check_blocks(sp_spans run, uint64_t identity, uint64_t length, int index, uint64_t first) {
+    header h = {.identity = identity, .length = length, .index = (uint8_t)index};
+    return blocks_are_sound(*(span *)run, &h, first);
+}
+
+void sp_inspect(sp_spans table, size_t count, bool payloads, void *faults) {
+    const span *fragments = table;
+    for (size_t i = 0; i < count; i++) {
+        header h;
+        enum sp_fault fault = read_header(fragments[i], &h);
+        if (!fault && payloads &&
+            !blocks_are_sound((span){block_at(fragments[i], 0), fragments[i].size - sizeof h}, &h, 0))
+            fault = SP_BAD_BLOCK;
+        ((uint8_t *)faults)[i] = fault;
+    }
+}
+
+/* Move the k fragments of lowest index to the front, note their indices and return the object's
+ * length. Return -1 if that takes judgement: there are too few, or, with no identity given (0),
+ * they belong to several stripes or to part of a stream. Payloads are not looked at. */
+int64_t sp_survey(const sp_scheme *scheme, sp_spans table, size_t count, uint64_t identity,
+                  void *indices) {
+    span *fragments = table, by_index[MAX_SHARDS];
+    int width = scheme->k + scheme->m, chosen = 0;
+    header h, stripe = {0};
+    memset(by_index, 0, width * sizeof(span));
+    for (size_t i = 0; i < count; i++) {
+        if (read_header(fragments[i], &h) || memcmp(&h.scheme, scheme, sizeof *scheme)) continue;
+        if (identity && h.identity != identity) continue;
+        if (!stripe.identity) stripe = h;
+        if (memcmp(&h, &stripe, offsetof(header, index))) return -1;
+        if (!by_index[h.index].at) by_index[h.index] = fragments[i];
+    }
+    if (!identity && (stripe.number || !stripe.last)) return -1;
+    for (int index = 0; index < width && chosen < scheme->k; index++) {
+        if (!by_index[index].at) continue;
+        fragments[chosen] = by_index[index];
+        ((uint8_t *)indices)[chosen++] = (uint8_t)index;
+    }
+    return chosen == scheme->k ? (int64_t)stripe.length : -1;
+}
+
+/* A stripe that takes judgement gets length 0 and indices of 255, which no real choice has. */
+void sp_survey_many(const sp_scheme *scheme, sp_spans table, const size_t *counts, size_t stripes,
+                    int64_t *lengths, void *indices) {
+    span *fragments = table;
+    for (size_t i = 0; i < stripes; fragments += counts[i++]) {
+        uint8_t *chosen = (uint8_t *)indices + i * scheme->k;
+        lengths[i] = sp_survey(scheme, fragments, counts[i], 0, chosen);
+        if (lengths[i] < 0) lengths[i] = 0, memset(chosen, 255, scheme->k);
+    }
+}

@@ -1,0 +1,203 @@
+"""Objects to self-describing fragments and back.
+
+Reading tries the quick way first: C picks k fragments by their headers and verifies their blocks as
+it decodes. If anything is amiss, `triage` examines every fragment and the good ones are used.
+"""
+
+import operator
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, NamedTuple
+
+from erasure._buffers import Buffer, byte_view, output_views, pin_apart
+from erasure._errors import ErasureError, NotEnoughFragments, SetAside, StreamError
+from erasure._format import MATRIX_NUMBERS, Stripe, fragment_size
+from erasure._isal import blank, blanks, ffi, lib, pin
+from erasure._shards import ShardCodec
+from erasure._triage import Health, triage
+
+_encode, _survey, _decode = lib.sp_encode, lib.sp_survey, lib.sp_decode
+
+
+class Recovery(NamedTuple):
+    """An object, the indices of which no good fragment was given, and what was set aside."""
+
+    data: bytes
+    stripe: Stripe
+    missing: tuple[int, ...]
+    set_aside: tuple[SetAside, ...]
+
+
+def _checked(identity: int) -> int:
+    if not 0 < operator.index(identity) < 1 << 64:
+        raise ValueError(f"an identity is between 1 and 2**64 - 1, not {identity}")
+    return identity
+
+
+class Codec(ShardCodec):
+    """A k+m erasure code: any k of an object's k+m fragments give it back.
+
+    `matrix` is "vandermonde", "cauchy", "backblaze" or "zfec". The default is the first where it
+    survives every loss, and the second elsewhere. A codec is immutable; threads may share it.
+
+    Calls that read take `stored`, fragments in any order and any state, and optionally the
+    `identity` of the stripe expected, so that fragments of any other are set aside.
+    """
+
+    __slots__ = ("_scheme",)
+
+    def __init__(self, k: int, m: int, matrix: str | None = None) -> None:
+        super().__init__(k, m, matrix)
+        self._scheme = ffi.new("sp_scheme *", (MATRIX_NUMBERS[self._matrix], self._k, self._m))
+
+    def fragment_size(self, length: int) -> int:
+        """The size of each fragment of an object of `length` bytes."""
+        if operator.index(length) < 0:
+            raise ValueError(f"a length cannot be negative: {length}")
+        return fragment_size(operator.index(length), self._k)
+
+    def encode(self, data: Buffer) -> list[bytes]:
+        """The k+m fragments of an object, in order of index."""
+        source = data if type(data) is bytes else byte_view(data)
+        fragments = blanks([fragment_size(len(source), self._k)] * (self._k + self._m))
+        held = [source, *fragments]
+        _encode(self._scheme, self._planner.encoding, pin(held), 1)
+        return fragments
+
+    def encode_into(self, data: Buffer, out: Iterable[Buffer]) -> int:
+        """Write the fragments to the start of k+m buffers, and return the size of each."""
+        source = byte_view(data)
+        size = fragment_size(len(source), self._k)
+        held = [source, *output_views(out, self._k + self._m, size)]
+        _encode(self._scheme, self._planner.encoding, pin_apart(held, 1), 1)
+        return size
+
+    def encode_many(self, objects: Iterable[Buffer]) -> list[list[bytes]]:
+        """The fragments of each object: what `encode` gives, at less cost per small object."""
+        width = self._k + self._m
+        held: list[Any] = [data if type(data) is bytes else byte_view(data) for data in objects]
+        lengths = list(map(len, held))
+        sizes = {length: [fragment_size(length, self._k)] * width for length in set(lengths)}
+        stripes = [blanks(sizes[length]) for length in lengths]
+        held.extend(chain.from_iterable(stripes))
+        _encode(self._scheme, self._planner.encoding, pin(held), len(stripes))
+        return stripes
+
+    def decode(self, stored: Iterable[Buffer], *, identity: int | None = None) -> bytes:
+        """Exactly the object that was encoded, or ErasureError."""
+        held, sources = [*stored], blank(self._k)
+        spans = pin(held)
+        expected = 0 if identity is None else _checked(identity)
+        length = _survey(self._scheme, spans, len(held), expected, sources)
+        if length >= 0:
+            data = blank(length)
+            if _decode(self._planner.decoding(sources), spans, length, data, True):
+                return data
+            del data
+        return self.recover(held, identity=identity).data
+
+    def decode_into(
+        self, stored: Iterable[Buffer], out: Buffer, *, identity: int | None = None
+    ) -> int:
+        """Write the object to the start of `out`, and return its length.
+
+        After an ErasureError, `out` may hold part of the object.
+        """
+        held = [*stored]
+        while True:
+            spans, sources, length = self._choose(held, identity)
+            if length >= 0:
+                (view,) = output_views([out], 1, length)
+                pin_apart([*held, view], len(held))
+                plan = self._planner.decoding(sources)
+                if _decode(plan, spans, length, ffi.from_buffer(view), True):
+                    return length
+            stripe, _, held = self._good_of_object(held, identity)
+            identity = stripe.identity
+
+    def decode_many(self, stripes: Iterable[Iterable[Buffer]]) -> list[bytes]:
+        """The object of each set of fragments: what `decode` gives, at less cost per small object.
+
+        An error has the position of the set that failed as its `position`.
+        """
+        k, decoding = self._k, self._planner.decoding
+        sets = [stored if type(stored) is list else [*stored] for stored in stripes]
+        held, counts = [*chain.from_iterable(sets)], list(map(len, sets))
+        if sum(counts) != len(held):
+            raise ValueError("a set of fragments changed during the call")
+        spans, count = pin(held), len(sets)
+        sizes, lengths = ffi.new("size_t[]", counts), ffi.new("int64_t[]", count)
+        sources, failed, undecided = blank(count * k), blank(count), b"\xff" * k
+        lib.sp_survey_many(self._scheme, spans, sizes, count, lengths, sources)
+        choices = [sources[start : start + k] for start in range(0, count * k, k)]
+        plans = {c: ffi.NULL if c == undecided else decoding(c) for c in set(choices)}
+        objects = blanks(ffi.unpack(lengths, count))
+        lib.sp_decode_many([plans[c] for c in choices], spans, sizes, count, pin(objects), failed)
+        position = -1
+        while (position := failed.find(1, position + 1)) >= 0:
+            try:
+                objects[position] = self.recover(sets[position]).data
+            except ErasureError as error:
+                error.position = position
+                raise
+        return objects
+
+    def recover(self, stored: Iterable[Buffer], *, identity: int | None = None) -> Recovery:
+        """Decode, but verify every fragment given, and say which were set aside and why."""
+        stripe, health, good = self._good_of_object([*stored], identity)
+        plan = self._planner.decoding(bytes(health.good[: self._k]))
+        spans, sources, length = self._choose(good, stripe.identity)
+        if length != stripe.length or sources != bytes(health.good[: self._k]):
+            raise ValueError("a fragment's buffer changed during the call")
+        data = blank(length)
+        _decode(plan, spans, length, data, False)
+        return Recovery(data, stripe, health.missing, health.set_aside)
+
+    def verify(self, stored: Iterable[Buffer], *, identity: int | None = None) -> Health:
+        """Check every byte of every fragment without decoding. Too few is not an error here."""
+        return self._triage([*stored], identity)[0]
+
+    def rebuild(
+        self, stored: Iterable[Buffer], indices: Iterable[int], *, identity: int | None = None
+    ) -> list[bytes]:
+        """Exactly the original fragments at `indices`, in that order, or ErasureError."""
+        wanted = self._indices(indices, self._k + self._m)
+        held, outputs = [*stored], bytes(sorted(set(wanted)))
+        while True:
+            spans, sources, length = self._choose(held, identity)
+            if length >= 0:
+                rebuilt = blanks([fragment_size(length, self._k)] * len(outputs))
+                plan = self._planner.computing(sources, outputs)
+                if lib.sp_rebuild(plan, spans, length, pin(rebuilt)):
+                    return [rebuilt[outputs.index(index)] for index in wanted]
+            stripe, _, held = self._good(held, identity)
+            identity = stripe.identity
+
+    def _choose(self, held: list[Buffer], identity: int | None) -> tuple[bytes, bytes, int]:
+        """The spans and indices of k fragments, and the object's length or -1, by headers alone."""
+        spans, sources = pin(held), blank(self._k)
+        expected = 0 if identity is None else _checked(identity)
+        return spans, sources, _survey(self._scheme, spans, len(held), expected, sources)
+
+    def _triage(self, held: list[Buffer], identity: int | None) -> tuple[Health, list[Buffer]]:
+        expected = None if identity is None else _checked(identity)
+        return triage(held, (self._matrix, self._k, self._m), expected)
+
+    def _good(
+        self, held: list[Buffer], identity: int | None
+    ) -> tuple[Stripe, Health, list[Buffer]]:
+        health, good = self._triage(held, identity)
+        if health.stripe is None or not health.decodable:
+            raise NotEnoughFragments(len(good), self._k, health.set_aside)
+        return health.stripe, health, good
+
+    def _good_of_object(
+        self, held: list[Buffer], identity: int | None
+    ) -> tuple[Stripe, Health, list[Buffer]]:
+        stripe, health, good = self._good(held, identity)
+        if identity is None and (stripe.number or not stripe.last):
+            raise StreamError(
+                f"these fragments hold only stripe {stripe.number} of a stream; "
+                "use decode_stream, or pass identity= to decode this stripe alone"
+            )
+        return stripe, health, good

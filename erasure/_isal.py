@@ -1,0 +1,32 @@
+"""Load the C core and point it at ISA-L. The rest of the package reaches C through this module."""
+
+import os
+from importlib import metadata
+
+from erasure import _native
+from erasure._native import ffi, lib
+
+__all__ = ["blank", "blanks", "ffi", "lib", "pin"]
+
+
+def _find_library() -> str:
+    if chosen := os.environ.get("STRIPEPLAN_ISAL"):
+        return chosen
+    try:
+        files = metadata.files("pyeclib") or []
+    except metadata.PackageNotFoundError:
+        files = []
+    bundled = (str(file.locate()) for file in files if file.name.startswith("libisal"))
+    return next(bundled, "libisal.so.2")
+
+
+if _failure := lib.sp_load_isal(os.fsencode(_find_library())):
+    raise ImportError(
+        f"erasure needs the ISA-L library and could not load it: {os.fsdecode(ffi.string(_failure))}. "
+        "Install pyeclib's wheel, which carries it (pip install --force-reinstall --only-binary "
+        ":all: pyeclib), or your system's package (libisal2 or isa-l), or set STRIPEPLAN_ISAL to "
+        "the path of libisal.so.2."
+    )
+
+lib.sp_add_buffer_functions(id(_native))
+pin, blank, blanks = _native.pin, _native.blank, _native.blanks

@@ -1,0 +1,100 @@
+"""Sort a heap of fragments into the good ones of one stripe and the rest, with reasons."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from erasure._buffers import Buffer, byte_view
+from erasure._errors import AmbiguousFragments, ErasureError, Reason, SetAside
+from erasure._format import HEADER_SIZE, Stripe, parse_header
+from erasure._isal import blank, lib, pin
+
+_FAULTS = {
+    lib.SP_NOT_A_FRAGMENT: (Reason.DAMAGED, "it does not start as a fragment does"),
+    lib.SP_BAD_VERSION: (Reason.FOREIGN, "its format is newer than this release"),
+    lib.SP_BAD_HEADER: (Reason.DAMAGED, "its header is not valid"),
+    lib.SP_BAD_SIZE: (Reason.CUT, "it is not as long as it was written"),
+    lib.SP_BAD_BLOCK: (Reason.DAMAGED, "a block fails its checksum"),
+}
+
+
+class Health(NamedTuple):
+    """The state of one stripe: the indices that are `good` and `missing`, and what was set aside.
+
+    `stripe` is None if no good fragment was found.
+    """
+
+    stripe: Stripe | None
+    good: tuple[int, ...]
+    missing: tuple[int, ...]
+    set_aside: tuple[SetAside, ...]
+
+    @property
+    def decodable(self) -> bool:
+        """Whether enough good fragments remain."""
+        return self.stripe is not None and len(self.good) >= self.stripe.k
+
+
+def _trusted_header(fragment: Buffer, fault: int) -> tuple[Stripe, int] | None:
+    if fault == lib.SP_BAD_SIZE:
+        return parse_header(fragment) if memoryview(fragment).nbytes >= HEADER_SIZE else None
+    return parse_header(fragment) if fault in (lib.SP_SOUND, lib.SP_BAD_BLOCK) else None
+
+
+def read_header(fragment: Buffer) -> tuple[Stripe, int]:
+    """The stripe a fragment belongs to, and its index there. Its first 48 bytes are enough.
+
+    Only the header is verified. Raises ErasureError if that is damaged.
+    """
+    held, fault = [byte_view(fragment)], blank(1)
+    lib.sp_inspect(pin(held), 1, False, fault)
+    if header := _trusted_header(held[0], fault[0]):
+        return header
+    raise ErasureError("the fragment is {}: {}".format(*_FAULTS[fault[0]]))
+
+
+def _choose(stripes: dict[Stripe, dict[int, int]], k: int) -> Stripe | None:
+    decodable = [stripe.identity for stripe, members in stripes.items() if len(members) >= k]
+    if len(decodable) > 1:
+        raise AmbiguousFragments(tuple(sorted(decodable)))
+    return max(stripes, key=lambda stripe: len(stripes[stripe]), default=None)
+
+
+def _describe(stripe: Stripe) -> str:
+    return (
+        f"it belongs to stripe {stripe.number} with identity {stripe.identity:#018x}, "
+        f"coded as {stripe.k}+{stripe.m} {stripe.matrix}"
+    )
+
+
+def triage(
+    fragments: list[Buffer], scheme: tuple[str, int, int], identity: int | None
+) -> tuple[Health, list[Buffer]]:
+    """Verify every byte, and return the verdict with the good fragments in order of index."""
+    _, k, m = scheme
+    faults = blank(len(fragments))
+    lib.sp_inspect(pin(fragments), len(fragments), True, faults)
+    headers = list(map(_trusted_header, fragments, faults))
+
+    stripes: dict[Stripe, dict[int, int]] = defaultdict(dict)
+    for position, (fault, header) in enumerate(zip(faults, headers, strict=True)):
+        if header and not fault:
+            stripe, index = header
+            if stripe[:3] == scheme and identity in (None, stripe.identity):
+                stripes[stripe].setdefault(index, position)
+    chosen = _choose(stripes, k)
+    positions = stripes[chosen] if chosen else {}
+
+    set_aside = []
+    for position in sorted(set(range(len(fragments))).difference(positions.values())):
+        header = headers[position]
+        if not header or faults[position]:
+            why = _FAULTS[faults[position]]
+        elif header[0] == chosen:
+            why = Reason.REPEATED, f"item {positions[header[1]]} is the same fragment"
+        else:
+            why = Reason.FOREIGN, _describe(header[0])
+        set_aside.append(SetAside(position, header[1] if header else None, *why))
+
+    good = tuple(sorted(positions))
+    missing = tuple(index for index in range(k + m) if index not in positions)
+    return Health(chosen, good, missing, tuple(set_aside)), [fragments[positions[i]] for i in good]
