@@ -24,6 +24,7 @@ from placement.topology import InputError
 # Each command's name and module, in the order that the help lists them.
 COMMANDS = {
     "init": "init",
+    "import": "importing",
     "plan": "plan",
 }
 

@@ -19,8 +19,10 @@ from placement.topology.values import DEFAULT_TIER
 def command(
     hosts: Annotated[int, typer.Option(min=1, metavar="N", help="Hosts in all.")] = 6,
     disks: Annotated[int, typer.Option(min=1, metavar="N", help="Disks in each host.")] = 4,
-    size: Annotated[str, typer.Option(help="Each disk's size. TB and TiB differ.")] = "8TiB",
-    scheme: Annotated[str, typer.Option(help="Data and parity fragments, as k+m.")] = "4+2",
+    size: Annotated[
+        str, typer.Option("--size", metavar="SIZE", help="Each disk's size. TB and TiB differ.")
+    ] = "8TiB",
+    scheme: Annotated[str, typer.Option(metavar="K+M", help="Data and parity fragments.")] = "4+2",
     racks: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Racks that share the hosts evenly.")
     ] = None,

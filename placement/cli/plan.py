@@ -94,10 +94,8 @@ def _survival(topology: Topology, plan: Plan, places: GroupsByPlace) -> Iterable
         for each in labels:
             if not each.survives:
                 names = some_of([f"{owner} #{n}" for owner, n in each.exposed], 3)
-                yield (
-                    f"{site}/{tier}: {len(each.exposed):,} of {counted(len(groups), 'group')} would "
-                    f"not survive the loss of one {each.label}: {names}"
-                )
+                share = f"{len(each.exposed):,} of {counted(len(groups), 'group')}"
+                yield f"{site}/{tier}: {share} would not survive losing one {each.label}: {names}"
 
 
 def _refusal(refusal: Refusal) -> str:

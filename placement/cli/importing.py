@@ -1,0 +1,108 @@
+"""`stripeplan import`: a topology from Ceph, Swift or a spreadsheet."""
+
+from enum import Enum
+from functools import partial
+from typing import Annotated
+
+import typer
+from attrs import evolve
+
+from placement.cli.files import read_file, write_topology
+from placement.cli.options import AsJson, Output
+from placement.cli.terminal import note
+from placement.topology import InputError, Scheme, Topology
+from placement.topology.importers import import_ceph, import_csv, import_swift
+from placement.topology.importers.assembly import OTHER_TIERS
+from placement.topology.sizes import format_size
+from placement.topology.text import within
+from placement.topology.tiers import parse_scheme
+from placement.topology.wording import counted
+
+
+class Source(Enum):
+    CEPH = "ceph"
+    SWIFT = "swift"
+    CSV = "csv"
+
+
+def command(
+    source: Annotated[Source, typer.Argument(metavar="ceph|swift|csv", case_sensitive=False)],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="The description, or - for standard input.")
+    ],
+    scheme: Annotated[
+        list[str],
+        typer.Option(metavar="[TIER=]K+M", help="For all tiers, or for one. May be repeated."),
+    ],
+    sites: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Make each value of a label a site with a full copy."),
+    ] = None,
+    weight_unit: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", help="Swift: the size of a weight of 1; else 10GB is assumed."
+        ),
+    ] = None,
+    empty: Annotated[
+        bool, typer.Option("--empty", help="Ignore the space that is in use today.")
+    ] = False,
+    output: Output = "-",
+    as_json: AsJson = False,
+) -> None:
+    """Make a topology from Ceph, Swift or a CSV file.
+
+    It reads the JSON of `ceph osd tree` or `ceph osd df tree`, the listing that
+    swift-ring-builder prints, or a spreadsheet with one disk a row and the columns host and size.
+    Whatever is assumed or left out is said on standard error.
+
+    Example:
+      ceph osd df tree -f json > tree.json
+      stripeplan import ceph tree.json --scheme 8+2 --scheme ssd=4+2 -o cluster.yaml
+    """
+    if weight_unit is not None and source is not Source.SWIFT:
+        raise InputError("--weight-unit is for swift only")
+    with within("--scheme"):
+        schemes = _schemes(scheme)
+    importer = {
+        Source.CEPH: partial(import_ceph),
+        Source.SWIFT: partial(import_swift, weight_unit=weight_unit),
+        Source.CSV: partial(import_csv),
+    }[source]
+    imported = read_file(file, lambda text: importer(text, schemes, sites=sites))
+    topology = _emptied(imported.topology) if empty else imported.topology
+    for sentence in imported.notes:
+        note(f"note: {sentence}")
+    write_topology(output, topology, as_json)
+    note(_summary(topology))
+
+
+def _schemes(options: list[str]) -> dict[str, Scheme]:
+    schemes = {}
+    for option in options:
+        name, _, scheme = option.rpartition("=")
+        tier = name.strip().lower() or OTHER_TIERS
+        if tier in schemes:
+            raise InputError(f"two are given for {name or 'all tiers'}")
+        schemes[tier] = parse_scheme(scheme)
+    return schemes
+
+
+def _emptied(topology: Topology) -> Topology:
+    instances = [
+        evolve(instance, disks=[evolve(disk, used=0) for disk in instance.disks])
+        for instance in topology.instances
+    ]
+    return evolve(topology, instances=instances)
+
+
+def _summary(topology: Topology) -> str:
+    disks = [disk for instance in topology.instances for disk in instance.disks]
+    hosts = {(instance.site, instance.labels["host"]) for instance in topology.instances}
+    used = sum(disk.used for disk in disks)
+    return (
+        f"imported {counted(len(disks), 'disk')} on {counted(len(hosts), 'host')} "
+        f"as {counted(len(topology.instances), 'instance')}: "
+        f"{format_size(sum(disk.size for disk in disks))}"
+        + (f", of which {format_size(used)} is in use" if used else "")
+    )
