@@ -20,9 +20,11 @@ static int pin_item(PyObject *list, Py_ssize_t i, span *pinned) {
         PyBytes_AsStringAndSize(item, (char **)&pinned->at, &size);
     } else {
         PyObject *view = PyMemoryView_FromObject(item);
-        if (!view || PyList_SetItem(list, i, view) < 0 ||
-            PyObject_AsReadBuffer(view, (const void **)&pinned->at, &size) < 0)
+        if (!view || PyList_SetItem(list, i, view) < 0) return -1;
+        if (PyObject_AsReadBuffer(view, (const void **)&pinned->at, &size) < 0) {
+            PyErr_SetString(PyExc_TypeError, "the buffer is not contiguous; copy it with bytes() first");
             return -1;
+        }
     }
     pinned->size = size;
     return 0;

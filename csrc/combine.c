@@ -3,7 +3,8 @@
 
 #define RAID_ALIGNMENT 32
 #define STAGE_SIZE 32768
-#define SHORTEST_RAID_RUN 512
+#define SHORTEST_STAGED_RUN 512
+#define CACHE_WAY 16384
 
 void sp_fill_tables(sp_plan *plan, const void *rows, int count) {
     isal.ec_init_tables(plan->k, count, rows, plan->tables);
@@ -46,28 +47,42 @@ static void xor_first(const sp_plan *plan, uint8_t **shards, size_t size) {
     xor_into(shards[k], terms, count, size);
 }
 
-/* pq_gen over whole multiples of 32 bytes. Misaligned shards pass through an aligned stage. */
-static void raid6_staged(int k, uint8_t **shards, size_t start, size_t stop) {
+static void run_kernel(const sp_plan *plan, uint8_t **shards, size_t size) {
+    if (plan->method == SP_XOR_FIRST)
+        xor_first(plan, shards, size);
+    else
+        multiply(plan, shards, size, 0);
+}
+
+/* Work from `start` to `stop` in tiles, on aligned copies that lie side by side in the cache.
+ * pq_gen gets a copy of each shard that is misaligned; the other kernels, of each source. */
+static void run_staged(const sp_plan *plan, uint8_t **shards, size_t start, size_t stop) {
     _Alignas(64) uint8_t stage[STAGE_SIZE];
-    uint8_t *aligned[MAX_SHARDS];
+    uint8_t *tiles[2 * MAX_SHARDS];
+    bool raid6 = plan->method == SP_RAID6;
+    int k = plan->k, count = k + plan->outputs;
     size_t tile = STAGE_SIZE / (k + 2) / 64 * 64;
     for (size_t at = start; at < stop; at += tile) {
         size_t size = smaller(tile, stop - at);
-        for (int i = 0; i < k + 2; i++) {
-            bool staged = (uintptr_t)(shards[i] + at) % RAID_ALIGNMENT;
-            aligned[i] = staged ? stage + i * tile : shards[i] + at;
-            if (staged && i < k) memcpy(aligned[i], shards[i] + at, size);
+        for (int i = 0; i < count; i++) {
+            bool staged = raid6 ? (uintptr_t)(shards[i] + at) % RAID_ALIGNMENT : i < k;
+            tiles[i] = staged ? stage + i * tile : shards[i] + at;
+            if (staged && i < k) memcpy(tiles[i], shards[i] + at, size);
         }
-        isal.pq_gen(k + 2, (int)size, aligned);
-        for (int i = k; i < k + 2; i++)
-            if (aligned[i] != shards[i] + at) memcpy(shards[i] + at, aligned[i], size);
+        if (raid6)
+            isal.pq_gen(count, (int)size, tiles);
+        else
+            run_kernel(plan, tiles, size);
+        for (int i = k; i < count; i++)
+            if (tiles[i] != shards[i] + at) memcpy(shards[i] + at, tiles[i], size);
     }
 }
 
-/* Start where the first shard is aligned, as its neighbours often are too, and multiply the edges. */
-static void raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
+/* pq_gen takes whole multiples of 32 bytes. Start where the first shard is aligned, as its
+ * neighbours often are too, and multiply the edges. */
+static void run_raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
     size_t head = -(uintptr_t)shards[0] % RAID_ALIGNMENT, tail = (size - head) % RAID_ALIGNMENT;
-    raid6_staged(plan->k, shards, head, size - tail);
+    run_staged(plan, shards, head, size - tail);
     if (head) multiply(plan, shards, 64, 0);
     if (tail) {
         uint8_t *ends[MAX_SHARDS];
@@ -76,13 +91,23 @@ static void raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
     }
 }
 
+/* Shards of a round size tend to lie a multiple of a cache way apart, and then evict each other. */
+static bool crowded(uint8_t **shards, int k) {
+    int clashes = 0;
+    for (int i = 1; i < k; i++)
+        clashes += ((uintptr_t)shards[i] - (uintptr_t)shards[i - 1] + 255) % CACHE_WAY < 511;
+    return clashes >= 3;
+}
+
 void combine(const sp_plan *plan, uint8_t **shards, size_t size) {
-    if (plan->method == SP_XOR_FIRST)
-        xor_first(plan, shards, size);
-    else if (plan->method == SP_RAID6 && size >= SHORTEST_RAID_RUN)
-        raid6(plan, shards, size);
+    bool worth_staging = size >= SHORTEST_STAGED_RUN;
+    bool multiplies = plan->outputs > (plan->method == SP_XOR_FIRST);
+    if (worth_staging && plan->method == SP_RAID6)
+        run_raid6(plan, shards, size);
+    else if (worth_staging && multiplies && crowded(shards, plan->k))
+        run_staged(plan, shards, 0, size);
     else
-        multiply(plan, shards, size, 0);
+        run_kernel(plan, shards, size);
 }
 
 void sp_combine(const sp_plan *plan, sp_spans sources_then_outputs) {

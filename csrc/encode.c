@@ -1,8 +1,8 @@
 /* Objects into fragments: copy, parity and checksums, one block of every shard at a time. */
 #include "fragment.h"
 
-/* Write the payloads with unsalted checksums, and return the digest of the data.
- * Everything is computed from our own copy, so a stripe is consistent even if the source changes. */
+/* Write the payloads with unsalted checksums, and return the digest of the data. Parity and checksums
+ * come from our own copy, so a stripe is consistent even if the source changes meanwhile. */
 static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
     uint8_t *shards[MAX_SHARDS];
     int k = plan->k, width = k + plan->outputs;
@@ -12,11 +12,14 @@ static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
         size_t size = block_size(shard, block);
         for (int i = 0; i < width; i++) shards[i] = block_at(fragments[i], block);
         for (int i = 0; i < k; i++) {
-            copy_padded(shards[i], object, i * shard + block * SP_BLOCK_SIZE, size);
+            size_t start = i * shard + block * SP_BLOCK_SIZE, real = inside(object.size, start, size);
+            /* A CRC is slow enough to hide the wait for memory, which a copy is not: it goes first. */
+            uint64_t other_crc = real ? isal.crc32_gzip_refl(0, object.at + start, real) : 0;
+            copy_padded(shards[i], object, start, size);
             uint32_t crc = crc32c(shards[i], size);
             store32(shards[i] + size, crc);
             /* The two polynomials share no factor, so together they act as one 64-bit CRC. */
-            digest = mix(digest ^ ((uint64_t)isal.crc32_gzip_refl(0, shards[i], size) << 32 | crc));
+            digest = mix(digest ^ (other_crc << 32 | crc));
         }
         combine(plan, shards, size);
         for (int i = k; i < width; i++) store32(shards[i] + size, crc32c(shards[i], size));

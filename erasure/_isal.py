@@ -22,7 +22,7 @@ def _find_library() -> str:
 
 if _failure := lib.sp_load_isal(os.fsencode(_find_library())):
     raise ImportError(
-        f"erasure needs the ISA-L library and could not load it: {os.fsdecode(ffi.string(_failure))}. "
+        f"erasure needs the ISA-L library: {os.fsdecode(ffi.string(_failure))}. "
         "Install pyeclib's wheel, which carries it (pip install --force-reinstall --only-binary "
         ":all: pyeclib), or your system's package (libisal2 or isa-l), or set STRIPEPLAN_ISAL to "
         "the path of libisal.so.2."

@@ -109,9 +109,10 @@ def encode(data, k, m, matrix, number=0, previous=0, last=True):
     size, matrix_number = -(-len(data) // k), MATRICES.index(matrix) + 1
     shards = [data[i * size : (i + 1) * size].ljust(size, b"\0") for i in range(k)]
     identity = 0
-    for column in zip(*map(blocks, shards), strict=True):
-        for block in column:
-            identity = mix(identity ^ (zlib.crc32(block) << 32 | crc32c(block)))
+    for n, column in enumerate(zip(*map(blocks, shards), strict=True)):
+        for i, block in enumerate(column):
+            unpadded = data[i * size + n * BLOCK :][: len(block)]
+            identity = mix(identity ^ (zlib.crc32(unpadded) << 32 | crc32c(block)))
     for word in (matrix_number | k << 8 | m << 16 | last << 24, len(data), number, previous):
         identity = mix(identity ^ word)
 
