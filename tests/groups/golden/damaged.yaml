@@ -1,0 +1,59 @@
+version: 1
+tiers:
+  standard: {scheme: 4+2}
+instances:
+  - name: default_1_1
+    failure_domain: {host: n1, rack: r1, room: east}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdc, subdomain: c, size: 8TiB}
+  - name: default_2_1
+    failure_domain: {host: n1, rack: r1, room: east}
+    disks:
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdd, subdomain: d, size: 8TiB}
+  - name: default_3_1
+    failure_domain: {host: n2, rack: r1, room: east}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+  - name: default_4_1
+    failure_domain: {host: n3, rack: r1, room: east}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB, state: failed}
+      - {name: sdc, subdomain: c, size: 8TiB}
+      - {name: sdd, subdomain: d, size: 8TiB}
+  - name: default_5_1
+    failure_domain: {host: n4, rack: r2, room: east}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+  - name: default_6_1
+    failure_domain: {host: n5, rack: r2, room: east}
+    state: expelled
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+  - name: default_7_1
+    failure_domain: {host: n6, rack: r3, room: west}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB, used: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdc, subdomain: c, size: 8TiB}
+  - name: default_8_1
+    failure_domain: {host: n7, rack: r3, room: west}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+  - name: default_9_1
+    failure_domain: {host: n8, rack: r3, room: west}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+  - name: default_10_1
+    failure_domain: {host: n9, rack: r4, room: west}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdc, subdomain: c, size: 8TiB, used: 3TiB}

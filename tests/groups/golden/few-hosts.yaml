@@ -1,0 +1,32 @@
+version: 1
+tiers:
+  standard: {scheme: 4+3}
+instances:
+  - name: default_1_1
+    failure_domain: {host: n1}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdc, subdomain: c, size: 8TiB}
+  - name: default_2_1
+    failure_domain: {host: n1}
+    disks:
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdd, subdomain: d, size: 8TiB}
+  - name: default_1_2
+    failure_domain: {host: n2}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+  - name: default_2_2
+    failure_domain: {host: n2}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+  - name: default_3_1
+    failure_domain: {host: n3}
+    disks:
+      - {name: sda, subdomain: a, size: 8TiB}
+      - {name: sdb, subdomain: b, size: 8TiB}
+      - {name: sdc, subdomain: c, size: 8TiB}
+      - {name: sdd, subdomain: d, size: 8TiB}

@@ -1,0 +1,199 @@
+"""Worked topologies, and single rules on inputs small enough to follow by eye."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from attrs import evolve
+
+from placement import Disk, InputError, Instance, Position, Tier, Topology, load, plan, plan_group
+from tests.groups.builders import cluster, hosts, server, with_disks, with_state
+
+CASES = Path(__file__).parent.parent / "cases"
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+
+
+def spread_over(topology, group, label):
+    held = Counter(topology.instance(member.instance).labels[label] for member in group.members)
+    return list(held.values())
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_worked_topology(path):
+    expected = EXPECTED[path.stem]
+    if "exit" in expected:
+        with pytest.raises(InputError, match="split them into 2 instances of 6 disks"):
+            load(path)
+        return
+    topology = load(path)
+    result = plan(topology, groups=5)
+    if "reason" in expected:
+        (refusal,) = result.refusals
+        assert json.loads(json.dumps({key: getattr(refusal, key) for key in expected})) == expected
+        assert (result.groups, refusal.owner) == ((), None)
+        return
+    assert (len(result.groups), result.refusals) == (5 * len(topology.instances), ())
+    for group in result.groups:
+        assert group.layout == expected["layout"]
+        assert spread_over(topology, group, "host") == expected["per_host"]
+        if "per_rack" in expected:
+            assert spread_over(topology, group, "rack") == expected["per_rack"]
+
+
+def summary(result):
+    return [(each.reason, each.owner, each.have, each.want) for each in result.refusals]
+
+
+def test_labels_ignore_case_and_the_site_prefix():
+    one = server(1, "abcd", dc="AMS", host="ams-N1")
+    other = server(2, "abcd", DC="ams", Host="n1")
+    assert {g.layout for g in plan(cluster("2+2", one, other)).groups} == {"instance"}
+
+
+def test_l4_a_second_host_ends_the_instance_layout():
+    assert plan(hosts("4+2", 1, "abcdef")).groups[0].layout == "instance"
+    assert summary(plan(hosts("4+2", 2, "abcdef"))) == [("not_enough_instances", None, 2, 3)]
+
+
+def test_l1_failures_do_not_change_the_layout():
+    topology = with_state(hosts("2+2", 2, "abcd"), "default_2_1", "offline")
+    assert summary(plan(topology)) == [("not_enough_domains", None, 2, 4)]
+
+
+def test_r4_counts_no_more_than_m_disks_a_host():
+    servers = server(1, "abcd", host="n1"), server(2, "a", host="n2"), server(3, "ab", host="n3")
+    assert summary(plan(cluster("4+2", *servers))) == [("not_enough_domains", None, 5, 6)]
+
+
+def test_r5_a_refusal_for_one_owner_names_it():
+    short = cluster("2+2", server(1, "abcd", host="n1"), server(2, "abc", host="n1"))
+    assert summary(plan(short)) == [("not_enough_domains", "default_2_1", 3, 4)]
+    full = with_disks(hosts("2+1", 4, "a"), "default_2_1/sda", used="8TiB")
+    assert summary(plan(full)) == [("no_room", "default_2_1", 0, 3)]
+    assert len(plan(full).groups) == 3
+
+
+def test_s3_a_disk_needs_four_free_extents():
+    def planned(free):
+        return plan(with_disks(hosts("1+1", 2, "a"), "default_1_1/sda", used=2**43 - free)).groups
+
+    assert planned(4 << 30)
+    assert not planned((4 << 30) - 1)
+
+
+def test_g2_another_member_gives_way_to_the_owner():
+    topology = with_disks(hosts("2+2", 3), "default_1_1/sda", state="failed")
+    group = plan_group(topology, "default_1_1")
+    assert str(group.members[0]) == "default_1_1/sdb"
+    assert group.off_position == (0, 3)
+
+
+def test_p1_positions_count_instance_numbers_only_with_replicas_on_one_site():
+    assert plan(hosts("1+1", 2)).groups[0].intended[0] == Position("default_1", None, "a")
+    assert plan(load(CASES / "six-hosts.yaml")).groups[0].intended[0] == Position(
+        "default_1", 1, "a"
+    )
+    assert plan(load(CASES / "three-sites.yaml")).groups[0].intended[0].number is None
+
+
+def test_p2_replicasets_sort_by_number():
+    owners = [group.owner for group in plan(hosts("1+1", 11)).groups]
+    assert owners == [f"default_{number}_1" for number in range(1, 12)]
+
+
+@pytest.mark.parametrize("successor", ["default_3_1", "default_3_2"])
+def test_p3_a_vacant_position_keeps_its_place_until_it_is_taken(successor):
+    before = hosts("2+1", 5)
+    vacant = with_state(before, "default_3_1", "expelled")
+    refilled = evolve(vacant, instances=[*vacant.instances, server(successor, host="n9")])
+    planned = {group.intended for group in plan(before, 2).groups}
+    assert {group.intended for group in plan(vacant, 2).groups} < planned
+    assert {group.off_reason for group in plan(vacant, 2).groups} == {None, "position_removed"}
+    assert {group.intended for group in plan(refilled, 2).groups} == planned
+    assert not any(group.asymmetric for group in plan(refilled, 2).groups)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"state": "failed"}, "disk_failed"),
+        ({"state": "draining"}, "disk_draining"),
+        ({"state": "maintenance"}, "held_back"),
+        ({"state": "unreachable"}, "held_back"),
+        ({"used": "8TiB"}, "position_full"),
+    ],
+)
+def test_c5_a_substitute_is_reported(change, reason):
+    group = plan_group(with_disks(hosts("2+1", 4, "a"), "default_2_1/sda", **change), "default_1_1")
+    assert [member.instance for member in group.members] == [f"default_{i}_1" for i in (1, 4, 3)]
+    assert (group.asymmetric, group.off_position, group.off_reason) == (True, (1,), reason)
+    assert group.birth_notice == (
+        f"placement group 0 of default_1_1 is asymmetric from birth: {reason} (default_2/a)"
+    )
+    assert plan_group(hosts("2+1", 4, "a"), "default_1_1").birth_notice is None
+
+
+def test_c7_a_failed_disk_s_load_is_shared():
+    topology = with_disks(hosts("4+2", 12, "abcd"), "default_5_1/sdb", state="failed")
+    groups = plan(topology, 40).groups
+    stand_ins = Counter(group.members[i] for group in groups for i in group.off_position)
+    assert stand_ins.total() == 60
+    assert max(stand_ins.values()) <= 4
+
+
+def test_l5_the_plan_names_the_groups_that_a_rack_would_take_down():
+    racks = [server(i, rack=f"r{i % 2}", host=f"n{i}") for i in range(1, 7)]
+    host, rack = plan(cluster("4+2", *racks)).survival
+    assert (host.label, host.survives, rack.label, rack.survives) == ("host", True, "rack", False)
+    assert rack.exposed == tuple((each.name, 0) for each in racks)
+
+
+@pytest.mark.parametrize("outer", ["rack", "cabinet"])
+def test_l5_host_names_may_repeat_in_every_rack(outer):
+    sizes = {"r1": 2, "r2": 2, "r3": 1, "r4": 1}
+    places = [{outer: rack, "host": f"n{i}"} for rack, size in sizes.items() for i in range(size)]
+    topology = cluster("3+1", *(server(i, **labels) for i, labels in enumerate(places, 1)))
+    assert all(spread_over(topology, g, outer) == [1, 1, 1, 1] for g in plan(topology).groups)
+
+
+def test_t3_uneven_topologies_list_the_checks_they_miss():
+    def missed(topology):
+        return [each.check for each in plan(topology).missed_checks]
+
+    assert missed(load(CASES / "three-sites.yaml")) == []
+    assert missed(load(CASES / "two-hosts.yaml")) == ["first_groups"]
+    assert missed(cluster("1+1", server(1, "a", host="n1"), server(2, host="n2"))) == [
+        "same_subdomains"
+    ]
+    assert missed(cluster("1+1", server(1, dc="a"), server(2, dc="b"))) == ["symmetric_sites"]
+    assert missed(evolve(hosts("1+1", 2), replication_factor=2)) == ["complete_replicasets"]
+
+
+def test_any_group_of_a_healthy_chain_is_at_hand():
+    topology = hosts("4+2", 6, "abc")
+    far = plan_group(topology, "default_2_1", n=3 * 10**12 + 1)
+    assert far.members == plan_group(topology, "default_2_1", n=1).members
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda t: plan(t, 0), "groups must be a whole number from 1"),
+        (lambda t: plan(t, 10**9), "at most 3,000,000 members, which is 750,000 groups per chain"),
+        (lambda t: plan_group(t, "default_1_1", n=-1), "n must be a whole number from 0"),
+        (lambda t: plan_group(t, "nobody"), "no live instance 'nobody'"),
+        (lambda t: plan_group(t, "default_1_1", "hot"), "no tier 'hot'"),
+        (lambda t: plan_group(t, "default_1_1", "cold"), "has no disk in tier 'cold'"),
+    ],
+)
+def test_mistakes_are_exceptions(call, message):
+    tiers = [Tier("standard", "1+1"), Tier("cold", "1+1")]
+    with pytest.raises(InputError, match=message):
+        call(evolve(hosts("1+1", 2), tiers=tiers))
+
+
+def test_a_lone_instance_needs_no_failure_domain():
+    disks = [Disk(f"sd{bay}", "1TB", bay) for bay in "abc"]
+    (group,) = plan(Topology([Tier("standard", "2+1")], [Instance("solo", disks)])).groups
+    assert [member.disk for member in group.members] == ["sda", "sdb", "sdc"]

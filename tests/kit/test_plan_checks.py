@@ -1,0 +1,82 @@
+"""The checkers must notice each rule being broken."""
+
+import pytest
+from attrs import evolve
+from hypothesis import given
+
+from placement import Member, loads, plan
+from placement.testing.group_checks import check_groups
+from placement.testing.plan_checks import check_plan
+from placement.testing.topology_strategies import uneven_topologies
+from tests.groups.builders import cluster, hosts, server, with_disks
+
+RACKED = cluster("1+1", *(server(i, rack=f"r{i % 2}", host=f"n{i}") for i in range(1, 5)))
+
+
+def rules(violations):
+    return {violation.rule for violation in violations}
+
+
+@pytest.mark.parametrize(
+    ("topology", "members", "broken"),
+    [
+        (hosts("2+2", 3), "1a 2a 3a 1b", set()),
+        (hosts("2+2", 3), "1a 2a 3a", {"G1"}),
+        (hosts("2+2", 3), "1a 2a 3a 1z", {"G1"}),
+        (hosts("2+2", 3), "9a 2a 3a 1b", {"G1"}),
+        (hosts("2+2", 3), "1a 2a 3a 1a", {"G3"}),
+        (hosts("2+2", 3), "1a 2a 2b 1b", {"L3"}),
+        (with_disks(hosts("2+1", 3), "default_3_1/sda", state="failed"), "1a 1b 2a", {"L3"}),
+        (with_disks(hosts("1+1", 3), "default_2_1/sda", state="failed"), "1a 2a", {"C5"}),
+        (cluster("1+1", server(1, host="n1"), server(2, host="n1")), "1a 2b", {"L2"}),
+        (cluster("1+1", server(1, host="n1"), server(2)), "1a 2b", {"R2"}),
+        (RACKED, "1a 3a", {"L5"}),
+        (RACKED, "1a 4a", set()),
+    ],
+)
+def test_groups_from_other_code(topology, members, broken):
+    group = [(f"default_{number}_1", f"sd{bay}") for number, bay in members.split()]
+    assert rules(check_groups(topology, [group])) == broken
+
+
+def first_changed(result, **changes):
+    return evolve(result, groups=(evolve(result.groups[0], **changes), *result.groups[1:]))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "rule"),
+    [
+        (lambda p: first_changed(p, n=5), "C1"),
+        (lambda p: first_changed(p, layout="instance"), "L1"),
+        (lambda p: first_changed(p, owner="nobody"), "G2"),
+        (lambda p: first_changed(p, members=p.groups[0].members[::-1]), "G2"),
+        (lambda p: first_changed(p, intended=()), "C4"),
+        (lambda p: first_changed(p, off_position=(1,)), "C5"),
+        (lambda p: first_changed(p, members=p.groups[4].members), "C2"),
+        (lambda p: first_changed(p, members=(Member("default_1_1", "sdb"),) * 2), "F3"),
+        (lambda p: evolve(p, groups=()), "R5"),
+        (lambda p: evolve(p, survival=(evolve(p.survival[0], exposed=(("x", 0),)),)), "L5"),
+    ],
+)
+def test_spoiled_plans(spoil, rule):
+    assert rule in rules(check_plan(RACKED, spoil(plan(RACKED, 2))))
+
+
+def test_wrong_and_missing_refusals():
+    refused = hosts("4+2", 2, "abc")
+    result = plan(refused)
+    renamed = (evolve(result.refusals[0], reason="no_room"),)
+    assert rules(check_plan(refused, evolve(result, refusals=renamed))) == {"R3"}
+    assert rules(check_plan(refused, evolve(result, refusals=()))) == {"R3"}
+    assert "R3" in rules(check_plan(refused, plan(hosts("4+2", 3))))
+
+
+def test_a_failing_topology_shrinks_and_prints_as_a_file():
+    @given(uneven_topologies())
+    def has_few_instances(topology):
+        assert len(topology.instances) < 3
+
+    with pytest.raises(AssertionError) as failure:
+        has_few_instances()
+    (printed,) = [note for note in failure.value.__notes__ if "stripeplan plan" in note]
+    assert [len(instance.disks) for instance in loads(printed).instances] == [1, 1, 1]
