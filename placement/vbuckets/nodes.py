@@ -7,8 +7,9 @@ from numbers import Integral, Real
 
 import attrs
 
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_name
 from placement.topology.order import natural_key
+from placement.topology.values import DEFAULT_TIER, Instance, Topology
 from placement.vbuckets.limits import MAX_NODES
 
 
@@ -28,12 +29,9 @@ class Node:
     weight: float = attrs.field(default=1, converter=_plain_number)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name:
-            raise InputError(f"a node's name must be text and not empty, not {self.name!r}")
-        if self.zone is not None and not (isinstance(self.zone, str) and self.zone):
-            raise InputError(
-                f"node {self.name!r}: a zone must be text and not empty, not {self.zone!r}"
-            )
+        require_name("a node's name", self.name)
+        if self.zone is not None:
+            require_name(f"the zone of node {self.name!r}", self.zone)
         if type(self.weight) not in (int, float) or not -math.inf < self.weight < math.inf:
             raise InputError(
                 f"node {self.name!r}: a weight must be a finite number, not {self.weight!r}"
@@ -55,3 +53,40 @@ def in_order(nodes: Iterable[Node | str]) -> tuple[Node, ...]:
         if count > 1:
             raise InputError(f"node {name!r} is repeated; list each node once")
     return tuple(sorted(listed, key=lambda node: natural_key(node.name)))
+
+
+def nodes_from(
+    topology: Topology, zone: str | None = None, tier: str = DEFAULT_TIER
+) -> tuple[Node, ...]:
+    """Make a node of each live instance, weighted by the bytes of its serving disks in `tier`.
+
+    Instances share a zone when they share a site and the label `zone`, such as `rack`; by
+    default, when they share their whole failure domain.
+    """
+    topology.tier(tier)
+    return in_order(
+        Node(instance.name, _zone_of(instance, zone), _serving_bytes(instance, tier))
+        for instance in topology.live_instances
+    )
+
+
+def _zone_of(instance: Instance, label: str | None) -> str | None:
+    domain = dict(instance.domain)
+    if label is None:
+        parts = [f"{key}={value}" for key, value in domain.items()]
+    elif label.casefold() in domain:
+        parts = [domain[label.casefold()]]
+    elif label.casefold() in instance.labels:
+        parts = []
+    else:
+        raise InputError(f"instance {instance.name!r} has no label {label!r} to take a zone from")
+    return "/".join([instance.site, *parts] if "dc" in instance.labels else parts) or None
+
+
+def _serving_bytes(instance: Instance, tier: str) -> int:
+    """A disk that is only away for a while keeps its weight, so that no data moves for it."""
+    return sum(
+        disk.size
+        for disk in instance.disks
+        if disk.tier == tier and disk.state not in ("draining", "failed")
+    )

@@ -1,0 +1,221 @@
+"""The rules for vbucket maps, written plainly and apart from the balancer."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from math import ceil, floor
+
+from placement.testing.violation import Violation
+from placement.vbuckets.maps import VBucketMap
+from placement.vbuckets.nodes import Node
+
+Chain = Sequence[str | None]
+Zones = list[list[Node]]
+# What passing one copy from a node to another adds to the cost. None is the slack in rounding.
+Handovers = dict[tuple[str | None, str | None], int]
+
+
+def check_map(
+    chains: VBucketMap | Iterable[Chain],
+    nodes: Iterable[Node | str],
+    *,
+    before: VBucketMap | Iterable[Chain] | None = None,
+) -> list[Violation]:
+    """List the rules that a map over `nodes` breaks, whatever code made it.
+
+    V2, B1, B2 and B4's evenness are always checked. With the map `before`, so are B3 and B4's
+    fewest changes, in time that grows with copies times nodes. A rule is judged only if the
+    earlier ones hold. The lost vbuckets of a `VBucketMap` are passed over.
+    """
+    zones = _zones(nodes)
+    lost = set(chains.lost) if isinstance(chains, VBucketMap) else set()
+    every = _listed(chains)
+    earlier = [()] * len(every) if before is None else _listed(before)
+    if not every or len(earlier) != len(every):
+        count = "no" if not every else f"{len(every)}, not {len(earlier)},"
+        return [Violation("V1", f"the map has {count} vbuckets")]
+    placed = {vbucket: chain for vbucket, chain in enumerate(every) if vbucket not in lost}
+    copies = min(len(every[0]), sum(map(len, zones)))
+    broken = list(_check_shape(placed, len(every[0]), copies)) or list(
+        _check_zones(placed, zones, copies)
+    )
+    if broken or not placed or not copies:
+        return broken
+
+    pairs = [(earlier[vbucket], chain[:copies]) for vbucket, chain in placed.items()]
+    load = Counter(name for _, chain in pairs for name in chain)
+    shares = fair_shares([node for zone in zones for node in zone], len(pairs), copies)
+    broken = [
+        Violation("B2", f"{name} holds {load[name]} copies, but its share is {float(share):.2f}")
+        for name, share in shares.items()
+        if _miss(load[name], share)
+    ]
+    if not broken and before is not None:
+        broken = list(_check_copies(pairs, zones, load, shares))
+    return broken or list(_check_actives(pairs, zones))
+
+
+def fair_shares(nodes: Iterable[Node | str], vbuckets: int, copies: int) -> dict[str, Fraction]:
+    """Return B2's exact share for each node whose weight is not 0."""
+    zones = _zones(nodes)
+    copies = min(copies, sum(map(len, zones)))
+    least: dict[Node, Fraction] = {}
+    most: dict[Node, Fraction] = {}
+    for zone, (fewest, greatest) in zip(zones, _zone_bounds(zones, copies), strict=True):
+        none, one = dict.fromkeys(zone, Fraction(0)), dict.fromkeys(zone, Fraction(1))
+        least |= _fill(fewest, none, one)
+        most |= _fill(greatest, none, one)
+    return {node.name: part * vbuckets for node, part in _fill(copies, least, most).items()}
+
+
+def _listed(chains: VBucketMap | Iterable[Chain]) -> list[Chain]:
+    return list(chains.chains if isinstance(chains, VBucketMap) else chains)
+
+
+def _zones(nodes: Iterable[Node | str]) -> Zones:
+    zones = defaultdict(list)
+    for node in (Node(node) if isinstance(node, str) else node for node in nodes):
+        if node.weight > 0:
+            zones[node if node.zone is None else node.zone].append(node)
+    return list(zones.values())
+
+
+def _weight(node: Node) -> Fraction:
+    return Fraction(str(node.weight))
+
+
+def _miss(count: int, share: Fraction) -> int:
+    return max(floor(share) - count, count - ceil(share), 0)
+
+
+def _zone_bounds(zones: Zones, copies: int) -> list[tuple[int, int]]:
+    """Deal the copies to the zones in rounds; only a last, short round leaves a choice."""
+    dealt = [0] * len(zones)
+    while copies:
+        has_room = [count < len(zone) for count, zone in zip(dealt, zones, strict=True)]
+        if copies < sum(has_room):
+            return [(count, count + room) for count, room in zip(dealt, has_room, strict=True)]
+        dealt = [count + room for count, room in zip(dealt, has_room, strict=True)]
+        copies -= sum(has_room)
+    return [(count, count) for count in dealt]
+
+
+def _fill(
+    total: int, least: dict[Node, Fraction], most: dict[Node, Fraction]
+) -> dict[Node, Fraction]:
+    """Find the rate at which weight times rate, held within each node's bounds, sums to `total`."""
+    weights = {node: _weight(node) for node in least}
+
+    def parts(rate: Fraction) -> dict[Node, Fraction]:
+        return {n: min(max(rate * weight, least[n]), most[n]) for n, weight in weights.items()}
+
+    def held(rate: Fraction) -> Fraction:
+        return sum(parts(rate).values(), Fraction(0))
+
+    bends = sorted({bound[n] / weight for n, weight in weights.items() for bound in (least, most)})
+    after = bisect_left(bends, total, key=held)
+    if after == 0:
+        return least
+    low, high = bends[after - 1], bends[after]
+    return parts(low + (high - low) * (total - held(low)) / (held(high) - held(low)))
+
+
+def _check_shape(chains: dict[int, Chain], places: int, copies: int) -> Iterator[Violation]:
+    for vbucket, chain in chains.items():
+        if len(chain) != places:
+            yield Violation("V2", f"vbucket {vbucket} has {len(chain)} places, not {places}")
+        elif None in chain[:copies]:
+            yield Violation("V2", f"vbucket {vbucket} has a hole that a node could fill: {chain}")
+
+
+def _check_zones(chains: dict[int, Chain], zones: Zones, copies: int) -> Iterator[Violation]:
+    zone_of = {node.name: number for number, zone in enumerate(zones) for node in zone}
+    bounds = _zone_bounds(zones, copies)
+    needed = [number for number, (least, _) in enumerate(bounds) if least]
+    for vbucket, chain in chains.items():
+        names = [name for name in chain if name is not None]
+        if strangers := [name for name in names if name not in zone_of]:
+            yield Violation("B1", f"vbucket {vbucket} is on {strangers[0]}, which takes no data")
+        elif len(set(names)) < len(names):
+            yield Violation("B1", f"vbucket {vbucket} has a node twice: {chain}")
+        else:
+            counts = Counter(zone_of[name] for name in names)
+            if not all(bounds[z][0] <= counts[z] <= bounds[z][1] for z in [*counts, *needed]):
+                yield Violation("B1", f"vbucket {vbucket} is uneven over the zones: {chain}")
+
+
+def _check_copies(
+    pairs: list[tuple[Chain, Chain]],
+    zones: Zones,
+    load: Counter[str | None],
+    shares: dict[str, Fraction],
+) -> Iterator[Violation]:
+    zone_of: dict[str | None, int] = {n.name: z for z, zone in enumerate(zones) for n in zone}
+    bounds = _zone_bounds(zones, len(pairs[0][1]))
+    new_copy = len(pairs) + 2
+    handovers: Handovers = {}
+    for old, chain in pairs:
+        cost = {name: int(name != old[0]) if name in old else new_copy for name in zone_of}
+        counts = Counter(zone_of[name] for name in chain)
+        for giver in chain:
+            here = zone_of[giver]
+            may_leave = counts[here] > bounds[here][0]
+            for taker, there in zone_of.items():
+                fits = there == here or (may_leave and counts[there] < bounds[there][1])
+                if fits and taker not in chain:
+                    _offer(handovers, giver, taker, cost[taker] - cost[giver])
+    for name, share in shares.items():
+        if load[name] < share:
+            handovers[name, None] = 0
+        if load[name] > share:
+            handovers[None, name] = 0
+    if route := _saving_route(handovers):
+        yield Violation(
+            "B3", f"passing copies along {route} would copy less, or keep more old actives' copies"
+        )
+
+
+def _check_actives(pairs: list[tuple[Chain, Chain]], zones: Zones) -> Iterator[Violation]:
+    handovers: Handovers = {}
+    for old, (active, *replicas) in pairs:
+        for replica in replicas:
+            _offer(handovers, active, replica, (active in old[:1]) - (replica in old[:1]))
+    load = Counter(chain[0] for _, chain in pairs)
+    weights = {node.name: _weight(node) for zone in zones for node in zone}
+    per_weight = len(pairs) / sum(weights.values())
+    for name, weight in weights.items():
+        less, same, more = (_miss(load[name] + n, weight * per_weight) ** 2 for n in (-1, 0, 1))
+        handovers[name, None] = (more - same) * (len(pairs) + 1)
+        handovers[None, name] = (less - same) * (len(pairs) + 1)
+    if route := _saving_route(handovers):
+        yield Violation(
+            "B4", f"passing the active role along {route} would be more even, or change less"
+        )
+
+
+def _offer(handovers: Handovers, giver: str | None, taker: str | None, cost: int) -> None:
+    handovers[giver, taker] = min(cost, handovers.get((giver, taker), cost))
+
+
+def _saving_route(handovers: Handovers) -> str | None:
+    """Find a cycle of negative cost, by Bellman-Ford. There is none just when a map is optimal."""
+    distance: dict[str | None, int] = defaultdict(int)
+    came_from: dict[str | None, str | None] = {}
+    while True:
+        improved = []
+        for (giver, taker), cost in handovers.items():
+            if distance[giver] + cost < distance[taker]:
+                distance[taker], came_from[taker] = distance[giver] + cost, giver
+                improved.append(taker)
+        if not improved:
+            return None
+        trail = [improved[-1]]
+        while trail[-1] in came_from:
+            previous = came_from[trail[-1]]
+            if previous in trail:
+                cycle = trail[trail.index(previous) :][::-1]
+                start = cycle.index(None) if None in cycle else 0
+                names = [*cycle[start:], *cycle[: start + 1]]
+                return " -> ".join(name for name in names if name is not None)
+            trail.append(previous)

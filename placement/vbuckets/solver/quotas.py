@@ -1,0 +1,58 @@
+"""The freedom to round each node's share down or up, in a form that the flow can move.
+
+Every node is given its largest allowed load as a fixed target. For each unit by which it may stay
+below that, it has a token, which rests either on the node, filling that unit, or in a common pool.
+The pool is one more vertex, numbered after the nodes. Token `t` has the slot number `~t`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from placement.vbuckets.shares import Share
+from placement.vbuckets.solver.arrays import NODE, Ints, Moves, spaced
+
+
+class Quotas:
+    """Quotas that add up to the shares, and start as near to the present `load` as they can.
+
+    With `slack`, a quota may miss its rounded share by that much, at `penalty` times the square.
+    """
+
+    def __init__(
+        self, shares: Sequence[Share], total: int, load: Ints, slack: int = 0, penalty: int = 0
+    ) -> None:
+        self.pool = len(shares)
+        self._floor = np.array([share.numerator // share.denominator for share in shares])
+        # The fraction in 30 bits, rounded up so that only a whole share gives 0.
+        fraction = np.array([-(-(n % d << 30) // d) for n, d, _ in shares])
+        rounded = fraction.nonzero()[0]
+        claims = (spaced(rounded, 0), -fraction[rounded], (load <= self._floor)[rounded])
+        rounded = rounded[np.lexsort(claims)]
+        rounded_up = np.arange(len(rounded)) < total - self._floor.sum()
+
+        nodes, miss = np.indices((self.pool, slack)).reshape(2, -1)
+        cost = penalty * (2 * miss + 1)  # One more unit takes a square from miss² to (miss + 1)².
+        below = miss < self._floor[nodes]
+        self._floor -= np.minimum(self._floor, slack)
+        self._node = np.concatenate((rounded, nodes, nodes[below])).astype(NODE)
+        self._pooled = np.append(rounded_up, np.repeat([False, True], [len(nodes), below.sum()]))
+        self._cost_of_pooling = np.concatenate((np.zeros_like(rounded), cost, -cost[below]))
+        self.tokens = len(self._node)
+
+    def current(self) -> Ints:
+        """The load that each node is now meant to have."""
+        return self._floor + np.bincount(self._node[self._pooled], minlength=self.pool)
+
+    def moves(self) -> Moves:
+        """Each token's move to its other resting place."""
+        pool = NODE(self.pool)
+        return Moves(
+            ~np.arange(self.tokens, dtype=np.int32),
+            np.where(self._pooled, pool, self._node),
+            np.where(self._pooled, self._node, pool),
+            np.where(self._pooled, -self._cost_of_pooling, self._cost_of_pooling),
+        )
+
+    def apply(self, moves: Moves) -> None:
+        self._pooled[~moves.slot] = moves.target == self.pool
