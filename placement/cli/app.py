@@ -26,6 +26,7 @@ COMMANDS = {
     "init": "init",
     "import": "importing",
     "plan": "plan",
+    "rebalance": "rebalance",
 }
 
 

@@ -114,7 +114,7 @@ def _fill(
         return sum(parts(rate).values(), Fraction(0))
 
     bends = sorted({bound[n] / weight for n, weight in weights.items() for bound in (least, most)})
-    after = bisect_left(bends, total, key=held)
+    after = bisect_left(bends, Fraction(total), key=held)
     if after == 0:
         return least
     low, high = bends[after - 1], bends[after]
@@ -183,7 +183,7 @@ def _check_actives(pairs: list[tuple[Chain, Chain]], zones: Zones) -> Iterator[V
             _offer(handovers, active, replica, (active in old[:1]) - (replica in old[:1]))
     load = Counter(chain[0] for _, chain in pairs)
     weights = {node.name: _weight(node) for zone in zones for node in zone}
-    per_weight = len(pairs) / sum(weights.values())
+    per_weight = Fraction(len(pairs)) / sum(weights.values())
     for name, weight in weights.items():
         less, same, more = (_miss(load[name] + n, weight * per_weight) ** 2 for n in (-1, 0, 1))
         handovers[name, None] = (more - same) * (len(pairs) + 1)

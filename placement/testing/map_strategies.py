@@ -1,4 +1,4 @@
-"""Hypothesis strategies for vbucket maps. They shrink towards few nodes, equal and without zones."""
+"""Hypothesis strategies for vbucket maps. They shrink towards a few equal nodes in no zone."""
 
 from collections.abc import Sequence
 from itertools import count

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from placement.topology.errors import InputError
 from placement.vbuckets.chains import Chains, check_size
-from placement.vbuckets.limits import MAX_JSON_BYTES
+from placement.vbuckets.limits import MAX_JSON_BRACKETS, MAX_JSON_BYTES
 from placement.vbuckets.nodes import Node, in_order
 
 T = TypeVar("T")
@@ -88,8 +88,12 @@ def write(
 def _parse(text: str | bytes) -> object:
     if len(text) > MAX_JSON_BYTES:
         raise InputError(f"the map is larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+    # Parsed, an empty list takes thirty times the memory that it does as text.
+    if data.count(b"[") + data.count(b"{") > MAX_JSON_BRACKETS:
+        raise InputError(f"the map has more than {MAX_JSON_BRACKETS:,} lists and objects")
     try:
-        return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+        return json.loads(data)
     except RecursionError:
         raise InputError("the map's JSON is nested too deeply") from None
     except ValueError as error:

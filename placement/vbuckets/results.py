@@ -72,17 +72,19 @@ class Rebalance:
         pairs = enumerate(zip(self.before.chains, self.map.chains, strict=True))
         return tuple(Change(vbucket, old, new) for vbucket, (old, new) in pairs if old != new)
 
-    def to_json(self) -> str:
-        """Write the counts, the loads, the moves and the new map as one JSON object."""
-        report: dict[str, Any] = {
+    def report(self) -> dict[str, Any]:
+        """Return the counts, the loads and the moves, ready for `json.dumps`."""
+        return {
             "copies": self.copies,
             "active_changes": self.active_changes,
             "swaps": self.swaps,
-            "lost": self.map.lost,
-            "nodes": [attrs.asdict(load) for load in self.loads],
+            "loads": [attrs.asdict(load) for load in self.loads],
             "moves": [
                 {"vbucket": change.vbucket, "before": change.before, "after": change.after}
                 for change in self.changes
             ],
         }
-        return f'{json.dumps(report)[:-1]}, "map": {self.map.to_json()}}}'
+
+    def to_json(self) -> str:
+        """Write the new map as bucket JSON, with `report()` under the key `rebalance`."""
+        return f'{self.map.to_json().removesuffix("}")},"rebalance":{json.dumps(self.report())}}}'

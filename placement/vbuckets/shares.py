@@ -82,7 +82,7 @@ class Cluster:
             if not over and not under:
                 shares |= spread.shares(vbuckets, None)
                 break
-            pins = {}
+            pins: dict[range, tuple[int, str]] = {}
             if sum(over.values()) >= sum(under.values()):
                 pins |= {zone: (self._most(zone), "at most") for zone in over}
             if sum(under.values()) >= sum(over.values()):

@@ -38,7 +38,7 @@ class Flow:
         self.new_copies = new_copies
         load = np.bincount(holdings.node, minlength=quotas.pool)
         self.surplus = np.append(load - quotas.current(), 0)
-        self.price = np.zeros(len(self.surplus), np.int64)
+        self.price: Ints = np.zeros(len(self.surplus), np.int64)
         self.sweeps = 0
 
     def settle(self) -> bool:
@@ -87,8 +87,8 @@ class Flow:
             moves = moves.at(shuffle.argsort(kind="stable"))
             while len(moves.slot):
                 chain = np.where(moves.slot < 0, moves.slot, moves.slot % vbuckets)
-                usable = unchanged[chain] & (self.surplus[moves.source] > 0)
-                usable = (usable & (room[moves.target] > 0)).nonzero()[0]
+                useful = (self.surplus[moves.source] > 0) & (room[moves.target] > 0)
+                usable = (useful & unchanged[chain]).nonzero()[0]
                 if not len(usable):
                     break
                 moves, chain = moves.at(usable), chain[usable]

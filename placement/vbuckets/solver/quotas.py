@@ -23,7 +23,7 @@ class Quotas:
         self, shares: Sequence[Share], total: int, load: Ints, slack: int = 0, penalty: int = 0
     ) -> None:
         self.pool = len(shares)
-        self._floor = np.array([share.numerator // share.denominator for share in shares])
+        self._floor: Ints = np.array([share.numerator // share.denominator for share in shares])
         # The fraction in 30 bits, rounded up so that only a whole share gives 0.
         fraction = np.array([-(-(n % d << 30) // d) for n, d, _ in shares])
         rounded = fraction.nonzero()[0]

@@ -27,8 +27,7 @@ class ZoneRule:
     def allows(self, others: Ints, nodes: Ints) -> Mask:
         """Tell whether each node may join its chain."""
         start, stop = self._barred(others)
-        allowed: Mask = ~((start <= nodes) & (nodes < stop)).any(axis=0)
-        return allowed
+        return np.asarray(((nodes < start) | (nodes >= stop)).all(axis=0))
 
     def draw(self, others: Ints, lottery: "Lottery", luck: NDArray[np.uint32]) -> Ints:
         """Draw a node that may join each chain; `nobody` only if none that has a ticket may."""
@@ -65,4 +64,4 @@ class Lottery:
 
     def __init__(self, tickets: Ints) -> None:
         self.first_ticket = np.concatenate(([0], tickets.cumsum()), dtype=np.int64)
-        self.owner = np.arange(len(tickets) + 1, dtype=NODE).repeat(np.append(tickets, 1))
+        self.owner: Ints = np.arange(len(tickets) + 1, dtype=NODE).repeat(np.append(tickets, 1))

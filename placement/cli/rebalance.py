@@ -1,0 +1,201 @@
+"""`stripeplan rebalance`: a fresh or changed vbucket map, and the moves that lead to it."""
+
+import json
+from typing import Annotated, Any
+
+import attrs
+import typer
+
+from placement import vbuckets
+from placement.cli.files import read_file, read_topology, write_file
+from placement.cli.options import AsJson
+from placement.cli.terminal import REFUSED, echo, note, print_table
+from placement.topology import InputError
+from placement.topology.values import DEFAULT_TIER
+from placement.topology.wording import counted, some_of
+from placement.vbuckets import Node, Rebalance, VBucketMap, failover, nodes_from
+from placement.vbuckets.chains import Chain
+from placement.vbuckets.limits import MAX_JSON_BYTES
+
+MOVES_SHOWN = 10
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def command(
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[MAP]", help="Couchbase bucket JSON, or - for standard input."),
+    ] = None,
+    add: Annotated[list[str] | None, _option("NODES", "Add nodes: a,b,zone=r1,weight=2.")] = None,
+    remove: Annotated[list[str] | None, _option("NAMES", "Move all data off these nodes.")] = None,
+    change: Annotated[
+        list[str] | None, _option("NODES", "Change a zone or a weight: a,weight=2.", "--set")
+    ] = None,
+    failed: Annotated[
+        list[str] | None,
+        _option("NAMES", "Drop dead nodes, and their copies, first.", "--failover"),
+    ] = None,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Give lost vbuckets a new, empty home.")
+    ] = False,
+    topology: Annotated[str | None, _option("FILE", "Take the nodes from a topology.")] = None,
+    zone: Annotated[str | None, _option("LABEL", "The topology's label for zones.")] = None,
+    tier: Annotated[str | None, _option("NAME", "The topology's tier for weights.")] = None,
+    count: Annotated[int | None, _option("N", "For a fresh map; 1024.", "--vbuckets")] = None,
+    replicas: Annotated[int | None, _option("N", "For a fresh map; 1.")] = None,
+    host: Annotated[str | None, _option("NAME", "The host that $HOST stands for.")] = None,
+    output: Annotated[str | None, _option("FILE", "Write the new map.", "--output", "-o")] = None,
+    moves: Annotated[str | None, _option("FILE", "Write the moves and loads as JSON.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make or change a vbucket map, with the fewest copies.
+
+    Without MAP the map is a fresh one. Options that name nodes may be repeated. While any vbucket
+    is lost, the others are still balanced and the exit status is 1.
+
+    Example:
+      stripeplan rebalance --add a,b,zone=r1 --add c,d,zone=r2 -o map.json
+      stripeplan rebalance map.json --add e,zone=r1 --remove b -o new.json --moves moves.json
+    """
+    if topology is None and (zone or tier):
+        raise InputError("--zone and --tier go with --topology; give a node's zone as a,zone=r1")
+    if (output == "-") + (moves == "-") + as_json > 1:
+        raise InputError("only one of --json, --output and --moves can use standard output")
+    current = _starting_map(file, count, replicas, host)
+    dead = _names(failed)
+    current = failover(current, dead)
+    nodes = current.nodes
+    if topology is not None:
+        listed = nodes_from(read_topology(topology), zone, tier or DEFAULT_TIER)
+        nodes = tuple(node for node in listed if node.name not in dead)
+    wanted = _edited(nodes, add or [], _names(remove), change or [])
+    result = vbuckets.rebalance(current, wanted, accept_loss=accept_loss)
+
+    # The map goes last: it may replace the old one, without which the moves cannot be had again.
+    if moves is not None:
+        write_file(moves, json.dumps(result.report()) + "\n")
+    if output is not None:
+        write_file(output, result.map.to_json() + "\n")
+    if as_json:
+        write_file("-", result.to_json() + "\n")
+    elif "-" not in (output, moves):
+        _print_loads(result)
+        _print_moves(result)
+        if output is None and result.map != current:
+            note("The new map was not saved; write it with -o FILE.")
+    if lost := result.map.lost:
+        note(
+            f"{counted(len(lost), 'vbucket')} lost every copy: {some_of(list(map(str, lost)), 8)}. "
+            "Restore the data, or start afresh there with --accept-loss."
+        )
+        raise typer.Exit(REFUSED)
+
+
+def _starting_map(
+    file: str | None, count: int | None, replicas: int | None, host: str | None
+) -> VBucketMap:
+    if file is None:
+        return VBucketMap.empty(
+            1024 if count is None else count, 1 if replicas is None else replicas
+        )
+    if count is not None or replicas is not None:
+        raise InputError("--vbuckets and --replicas are for a fresh map; leave out MAP to make one")
+    current = read_file(file, lambda text: VBucketMap.from_json(text, host), MAX_JSON_BYTES)
+    if current.forward is not None:
+        note("The map has a rebalance under way; this one takes its place.")
+    return current
+
+
+def _names(options: list[str] | None) -> list[str]:
+    return [name.strip() for option in options or [] for name in option.split(",")]
+
+
+def _edited(
+    nodes: tuple[Node, ...], add: list[str], remove: list[str], change: list[str]
+) -> list[Node]:
+    wanted = {node.name: node for node in nodes}
+
+    def known(name: str, option: str) -> Node:
+        if name not in wanted:
+            there = some_of(list(wanted), 5) or "none"
+            raise InputError(f"{option}: there is no node {name!r}; the nodes are: {there}")
+        return wanted[name]
+
+    for name, traits in _described(add):
+        if name in wanted:
+            raise InputError(f"--add: node {name!r} is repeated; use --set to change a node")
+        wanted[name] = Node(name, **traits)
+    for name, traits in _described(change):
+        if not traits:
+            raise InputError(f"--set: say what to change, as in {name},weight=2")
+        wanted[name] = attrs.evolve(known(name, "--set"), **traits)
+    for name in remove:
+        del wanted[known(name, "--remove").name]
+    return list(wanted.values())
+
+
+def _described(options: list[str]) -> list[tuple[str, dict[str, Any]]]:
+    """Read options such as `a,b,zone=r1,weight=2`, whose settings hold for all of their names."""
+    described = []
+    for option in options:
+        parts = _names([option])
+        traits: dict[str, Any] = {}
+        for setting in (part for part in parts if "=" in part):
+            key, value = map(str.strip, setting.split("=", 1))
+            if key in traits or key not in ("zone", "weight"):
+                raise InputError(f"{option!r}: expected names, one zone= and one weight=")
+            traits[key] = _weight(value, option) if key == "weight" else value or None
+        if len(traits) == len(parts):
+            raise InputError(f"{option!r} names no node")
+        described += [(part, traits) for part in parts if "=" not in part]
+    return described
+
+
+def _weight(text: str, option: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(f"{option!r}: the weight {text!r} is not a number") from None
+
+
+def _print_loads(result: Rebalance) -> None:
+    headers = ("node", "zone", "weight", "copies", "share", "actives", "active share")
+    rows = [
+        (
+            load.name,
+            load.zone or "-",
+            load.weight,
+            f"{load.copies_before} -> {load.copies}",
+            f"{load.share:.1f}{'*' if load.forced else ''}",
+            f"{load.actives_before} -> {load.actives}",
+            f"{load.active_share:.1f}",
+        )
+        for load in result.loads
+    ]
+    print_table(headers, rows, right=headers[2:])
+    forced: dict[str, list[str]] = {}
+    for name, reason in result.forced.items():
+        forced.setdefault(reason, []).append(name)
+    for reason, names in forced.items():
+        echo(f"* {some_of(names, 5)}: {reason}")
+
+
+def _print_moves(result: Rebalance) -> None:
+    echo(
+        "",
+        f"New copies: {result.copies:,}. Changes of active node: {result.active_changes:,}, "
+        f"of them in place: {result.swaps:,}.",
+    )
+    if shown := result.changes[:MOVES_SHOWN]:
+        echo("")
+        rows = [(change.vbucket, _text(change.before), _text(change.after)) for change in shown]
+        print_table(("vbucket", "before", "after"), rows, right=("vbucket",))
+    if more := len(result.changes) - len(shown):
+        echo(f"... and {more:,} more; --moves FILE writes them all")
+
+
+def _text(chain: Chain) -> str:
+    return " ".join(node or "-" for node in chain)
