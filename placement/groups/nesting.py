@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 from placement.topology.values import Pairs
 
@@ -27,8 +28,14 @@ def rack_paths(domains: Sequence[Pairs]) -> list[tuple[int, ...]]:
 
 
 def _nesting_order(labelled: Sequence[dict[str, str]]) -> list[str]:
-    names = {name for labels in labelled for name in labels}
-    if names.issubset(_OUTERMOST_FIRST):
-        return sorted(names, key=_OUTERMOST_FIRST.index)
-    values = {name: len({labels.get(name) for labels in labelled}) for name in names}
-    return sorted(names, key=lambda name: (name == "host", values[name], name))
+    """Order labels by how their values nest, or by their names where values repeat across them."""
+
+    def distinct(*names: str) -> int:
+        return len({tuple(map(labels.get, names)) for labels in labelled})
+
+    order = sorted(sorted({name for labels in labelled for name in labels}), key=distinct)
+    if all(distinct(outer, inner) == distinct(inner) for outer, inner in pairwise(order)):
+        return order
+    if set(order).issubset(_OUTERMOST_FIRST):
+        return sorted(order, key=_OUTERMOST_FIRST.index)
+    return sorted(order, key=lambda name: name == "host")

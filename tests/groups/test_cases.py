@@ -157,6 +157,12 @@ def test_l5_host_names_may_repeat_in_every_rack(outer):
     assert all(spread_over(topology, g, outer) == [1, 1, 1, 1] for g in plan(topology).groups)
 
 
+def test_l5_values_decide_which_label_is_the_outer_one():
+    places = [("n1", "r1"), ("n1", "r3"), ("n2", "r2")]
+    servers = [server(i, host=host, rack=rack) for i, (host, rack) in enumerate(places, 1)]
+    assert all(claim.survives for claim in plan(cluster("1+1", *servers)).survival)
+
+
 def test_t3_uneven_topologies_list_the_checks_they_miss():
     def missed(topology):
         return [each.check for each in plan(topology).missed_checks]
