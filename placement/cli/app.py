@@ -82,7 +82,7 @@ def _ending_cleanly() -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        _discard_output()
+        _drop_unwritable_output()
         sys.exit(CLOSED_PIPE)
     except InputError as error:
         note(f"error: {error}")
@@ -90,9 +90,14 @@ def _ending_cleanly() -> Iterator[None]:
     except OSError as error:
         place = "" if error.filename is None else f"{error.filename}: "
         note(f"error: {place}{error.strerror or error}")
+        _drop_unwritable_output()
         sys.exit(BAD_INPUT)
 
 
-def _discard_output() -> None:
-    """Python flushes standard output as it exits, and would complain of the pipe again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _drop_unwritable_output() -> None:
+    """Python flushes both streams as it exits, and would report the same failure again."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -99,10 +99,11 @@ def _emptied(topology: Topology) -> Topology:
 def _summary(topology: Topology) -> str:
     disks = [disk for instance in topology.instances for disk in instance.disks]
     hosts = {(instance.site, instance.labels["host"]) for instance in topology.instances}
+    tiers = ", ".join(f"{tier.name} {tier.scheme}" for tier in topology.tiers)
     used = sum(disk.used for disk in disks)
     return (
         f"imported {counted(len(disks), 'disk')} on {counted(len(hosts), 'host')} "
-        f"as {counted(len(topology.instances), 'instance')}: "
+        f"as {counted(len(topology.instances), 'instance')} ({tiers}): "
         f"{format_size(sum(disk.size for disk in disks))}"
         + (f", of which {format_size(used)} is in use" if used else "")
     )

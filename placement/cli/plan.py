@@ -85,6 +85,8 @@ def _print_summary(topology: Topology, places: GroupsByPlace) -> None:
 
 
 def _survival(topology: Topology, plan: Plan, places: GroupsByPlace) -> Iterable[str]:
+    if len(topology.sites) > 1:
+        yield "each site keeps its own full copy; what follows is about one copy"
     for (site, tier), groups in places.items():
         parity = topology.tier(tier).scheme.m
         losses = ["any one disk" if parity == 1 else f"any {parity} disks"]

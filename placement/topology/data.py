@@ -156,7 +156,7 @@ def _number(data: object) -> float | None:
     if isinstance(data, str) and re.fullmatch(
         r"[-+]?([0-9]+\.?|[0-9]*\.[0-9]+)([eE][-+]?[0-9]+)?", data
     ):
-        return float(data)
+        return int(number) if (number := float(data)).is_integer() else number
     raise InputError(f"expected a number, not {_describe(data)}")
 
 
@@ -173,7 +173,7 @@ def _size(data: object) -> int:
 
 
 def _check_version(data: object) -> None:
-    if data not in (VERSION, str(VERSION)):
+    if data not in (VERSION, f"{VERSION}", f"{VERSION}.0"):
         raise InputError(f"this release reads version {VERSION}, not {_describe(data)}")
 
 

@@ -24,23 +24,26 @@ Path = tuple[str | int, ...]
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq")}
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+# libyaml compares each of these directives with all the others.
+_TAG_DIRECTIVE = re.compile("%TAG(?<![^\n\r\x85\u2028\u2029\ufeff]%TAG)")
 _JSON_START = re.compile(r'\s*\{\s*"')
-_JSON_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_JSON_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4}){1,510}")
 
 
 class Document:
     """One parsed file. Every scalar in `tree` is text, or `None` where nothing is written."""
 
     def __init__(self, text: str) -> None:
-        text = text.removeprefix("\ufeff")
-        if forbidden := _FORBIDDEN.search(text):
+        # Text pasted from a web page has no-break spaces, which no name may hold.
+        text = text.removeprefix("\ufeff").replace("\xa0", " ")
+        if forbidden := _FORBIDDEN.search(text) or _TAG_DIRECTIVE.search(text):
             line = text.count("\n", 0, forbidden.start()) + 1
-            raise InputError(f"line {line}: remove the unprintable character {forbidden[0]!r}")
+            raise InputError(f"line {line}: {forbidden[0]!r} is not allowed here; remove it")
         self._nothing = {""}
         if _JSON_START.match(text):
             self._nothing.add("null")
-            # JSON escapes a rare character as two halves, which YAML does not know.
-            text = _JSON_PAIR.sub(_join_halves, text.strip(" \t"))
+            # YAML knows no surrogate pairs, and its keys are too short for many escapes.
+            text = _JSON_ESCAPES.sub(_unescape, text.strip(" \t"), count=1_000_000)
         self._text = text
         self._values = 0
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -131,9 +134,9 @@ def _merge(event: yaml.Event, sources: list[Any]) -> dict[str, Any]:
     return {key: value for source in reversed(sources) for key, value in source.items()}
 
 
-def _join_halves(escape: re.Match[str]) -> str:
-    character = json.loads(f'"{escape[0]}"')
-    return f"\\U{ord(character):08x}"
+def _unescape(escapes: re.Match[str]) -> str:
+    text = json.loads(f'"{escapes[0]}"')
+    return json.dumps(text, ensure_ascii=False)[1:-1] if text.isprintable() else escapes[0]
 
 
 def _find_child(

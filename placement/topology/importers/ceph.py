@@ -41,12 +41,12 @@ def import_ceph(text: str, scheme: Schemes, *, sites: str | None = None) -> Impo
     notes = Notes()
     document = _parse(text)
     nodes = _nodes(document, "nodes", notes)
-    if nodes and all(node["type"] == "osd" for node in nodes.values()):
+    if nodes and all(_is_osd(node) for node in nodes.values()):
         raise InputError(f"the OSDs have no hosts; {_HOW}")
     parents = _parents(nodes, notes)
     found = []
     for node in (_nodes(document, "stray", notes) | nodes).values():
-        if node["type"] == "osd":
+        if _is_osd(node):
             with within(node["name"]):
                 if node["id"] not in parents or node["id"] not in nodes:
                     notes.add("left out, being in no CRUSH bucket (stray)", node["name"])
@@ -60,6 +60,11 @@ def import_ceph(text: str, scheme: Schemes, *, sites: str | None = None) -> Impo
         for each in found:
             each.labels.pop("root", None)
     return assemble(found, scheme, "datacenter" if sites == "dc" else sites, notes)
+
+
+def _is_osd(node: Node) -> bool:
+    """CRUSH numbers devices from 0 up, and buckets from -1 down."""
+    return bool(node["id"] >= 0)
 
 
 def _parse(text: str) -> Node:
@@ -102,8 +107,8 @@ def _nodes(document: Node, key: str, notes: Notes) -> dict[int, Node]:
             # Ceph lists a node again under each bucket that links to it.
             if (first := nodes.setdefault(node["id"], node))["name"] != node["name"]:
                 raise InputError(f"{node['name']} has the same id as {first['name']}")
-    require_few(sum(node["type"] == "osd" for node in nodes.values()))
-    shadows = [node for node in nodes.values() if "~" in node["name"] and node["type"] != "osd"]
+    require_few(sum(_is_osd(node) for node in nodes.values()))
+    shadows = [node for node in nodes.values() if "~" in node["name"] and not _is_osd(node)]
     for shadow in shadows:
         notes.add("left out the shadow buckets, which repeat the tree by class", shadow["name"])
         del nodes[shadow["id"]]
@@ -116,7 +121,7 @@ def _parents(nodes: dict[int, Node], notes: Notes) -> dict[int, Node]:
         children = bucket.get("children", [])
         if not isinstance(children, list) or any(type(child) is not int for child in children):
             raise InputError(f"{bucket['name']}: children must be a list of ids")
-        if not children and bucket["type"] != "osd":
+        if not children and not _is_osd(bucket):
             notes.add("left out, being empty", f"{bucket['type']} {bucket['name']}")
         for child in dict.fromkeys(children):
             if child not in nodes:

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from unicodedata import normalize
 
 from attrs import frozen
 
@@ -76,11 +77,13 @@ def read_sheet(text: str, notes: Notes) -> Sheet:
     if unused := [cell for index, cell in enumerate(header) if cell and index not in used]:
         notes.add("columns not used", *unused)
     rows = {}
-    for line, cells in _rows(text, separator):
+    filled_rows = (row for row in _rows(text, separator) if any(row[1]))
+    for count, (line, cells) in enumerate(filled_rows):
+        require_few(count, "rows", 2 * MAX_DISKS)
         filled = len(cells) - cells.count("")
-        if not filled or cells == header:
+        if cells == header:
             continue
-        if any(cell.count(separator) >= len(header) - 1 and "\n" in cell for cell in cells):
+        if any(cell.count(separator) >= len(header) - 1 for cell in cells if "\n" in cell):
             raise InputError(f"line {line}: a quote is left open and takes in the rows below")
         if line < header_line or (filled == 1 and not _looks_like_data(cells, columns)):
             notes.add("skipped as a title or remark", f"line {line}")
@@ -94,14 +97,14 @@ def read_sheet(text: str, notes: Notes) -> Sheet:
             notes.add("columns with no header are not used")
         cells += [""] * (len(header) - len(cells))
         rows[line] = {field: cells[column.index] for field, column in columns.items()}
-        require_few(len(rows), "rows")
+        require_few(len(rows))
     return Sheet(separator, columns, rows)
 
 
 def _looks_like_data(cells: list[str], columns: dict[str, Column]) -> bool:
-    """A lone word under `host` is a row that lacks its size; a lone phrase is a remark."""
-    host = "".join(cells[columns["host"].index :][:1])
-    return bool(re.fullmatch(r"[\w.-]+", host))
+    """A lone name or size in a known column is an unfinished row; a lone phrase is a remark."""
+    known = "".join(cells[each.index] for each in columns.values() if each.index < len(cells))
+    return len(known.split()) == 1 or known[:1].isdigit()
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -110,7 +113,8 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     try:
         for cells in reader:
             require_few(len(cells), "columns", 1000)
-            yield line, [cell.strip() for cell in cells]
+            # Two spellings of one host's name must not become two failure domains.
+            yield line, [normalize("NFKC", cell).strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {line}: not valid CSV ({error}); is a quote left open?") from None

@@ -78,16 +78,16 @@ def _devices(text: str, notes: Notes) -> Iterator[tuple[str, re.Match[str]]]:
     for number, line in enumerate(io.StringIO(text.removeprefix("\ufeff"), newline=None), 1):
         require_few(number, "lines", 10 * MAX_DISKS)
         row = " ".join(line[:_LONGEST_ROW].split())
-        if row.lower().startswith("devices:"):
-            if in_table:
-                raise InputError(f"line {number}: a second ring starts; import one at a time")
-            in_table = True
-        elif not in_table:
+        is_header = row.lower().startswith("devices:")
+        if not in_table:
+            in_table = is_header
             stated = int(total[1]) if (total := _TOTAL.search(row)) else stated
         elif device := _DEVICE.fullmatch(row):
             listed += 1
             require_few(listed)
             yield f"line {number}", device
+        elif is_header or _TOTAL.search(row):
+            raise InputError(f"line {number}: a second ring starts; import one at a time")
         elif row[:1].isdigit():
             raise InputError(
                 f"line {number}: expected a device's id, region, zone, address, name, weight, "

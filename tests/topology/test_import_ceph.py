@@ -1,0 +1,160 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import placement
+from placement.topology import Disk, InputError
+from placement.topology.importers import import_ceph
+
+TREE = (Path(__file__).parent / "samples" / "tree.json").read_text()
+TIB = 2**40
+
+
+def tree(buckets):
+    """The JSON for `{"type name": [children]}`, where a number is an OSD."""
+    ids = {bucket: -index for index, bucket in enumerate(buckets, 1)}
+    nodes = []
+    for bucket, children in buckets.items():
+        kind, name = bucket.split()
+        listed = [ids.get(child, child) for child in children]
+        nodes.append({"id": ids[bucket], "name": name, "type": kind, "children": listed})
+        osd = {"type": "osd", "device_class": "hdd", "crush_weight": 1}
+        nodes += [{"id": n, "name": f"osd.{n}", **osd} for n in listed if n >= 0]
+    return json.dumps({"nodes": nodes})
+
+
+def test_classes_become_tiers_and_buckets_labels():
+    topology = import_ceph(TREE, {"*": "2+1", "SSD": "1+1"}).topology
+    schemes = {tier.name: str(tier.scheme) for tier in topology.tiers}
+    assert schemes == {"hdd": "2+1", "ssd": "1+1", "standard": "2+1"}
+    first, second = topology.instances
+    assert first.labels == {"datacenter": "ams", "rack": "r1", "host": "node_1"}
+    assert (first.replicaset, second.replicaset) == ("node_1", "node_2")
+    assert first.disks + second.disks == (
+        Disk("osd.0", 8 * TIB, "a", "hdd"),
+        Disk("osd.1", 8 * TIB, "b", "hdd", state="unreachable"),
+        Disk("osd.2", TIB // 2, "a", "ssd", state="draining"),
+        Disk("osd.3", 8 * TIB, "a", "hdd", state="failed"),
+        Disk("osd.5", 4096 * 1024, "b", "hdd", state="draining"),
+        Disk("osd.6", 2048 * 1024, "a", used=512 * 1024),
+    )
+
+
+def test_everything_unusual_is_said():
+    assert set(import_ceph(TREE, "2+1").notes) == {
+        "left out, being empty: host node_3",
+        "left out, being in no CRUSH bucket (stray): osd.7",
+        "left out, being of weight 0 and unknown size: osd.4",
+        "where the input has no size, the CRUSH weight is taken as TiB and as unused",
+        "unreachable, being down but in: osd.1",
+        "draining, being up, but out or of weight 0: osd.2, osd.5",
+        "failed, being down and out, or destroyed: osd.3",
+        "a reweight below 1 is ignored: osd.6",
+        "in tier standard, having no device class: osd.6",
+    }
+
+
+@pytest.mark.parametrize(
+    ("disks", "shares"), [(11, [11]), (12, [6, 6]), (17, [9, 8]), (60, [6] * 10)]
+)
+def test_a_large_host_becomes_instances_of_one_domain(disks, shares):
+    instances = import_ceph(tree({"host n": range(disks)}), "4+2").topology.instances
+    assert [len(instance.disks) for instance in instances] == shares
+    assert {instance.domain for instance in instances} == {(("host", "n"),)}
+    assert len({disk.subdomain for each in instances for disk in each.disks}) == disks
+
+
+def test_part_of_a_host_does_not_take_another_hosts_name():
+    topology = import_ceph(tree({"host n": range(4), "host n-1": [4]}), "1+1").topology
+    assert [instance.name for instance in topology.instances] == ["n-1", "n-2", "n-1.2"]
+
+
+@pytest.mark.parametrize("kind", ["datacenter", "dc"])
+def test_sites_are_made_only_on_request(kind):
+    text = tree(
+        {f"{kind} x": ["host a"], f"{kind} y": ["host b"], "host a": [0, 1], "host b": [2, 3]}
+    )
+    assert import_ceph(text, "1+1").topology.sites == ("default",)
+    imported = import_ceph(text, "1+1", sites=kind)
+    assert imported.topology.sites == ("x", "y")
+    assert "full copy" in imported.notes[-1]
+    assert placement.plan(imported.topology).missed_checks == ()
+
+
+@pytest.mark.parametrize(
+    ("buckets", "labels", "said"),
+    [
+        ({"root a": [0]}, [{"host": "a"}], "taken for one host"),
+        ({"host a": ["shelf s"], "shelf s": [0]}, [{"host": "a"}], "inside a host"),
+        ({"host a": [0], "host b": [0]}, [{"host": "a"}], "several buckets"),
+        ({"host a~hdd": [0], "host a": [0]}, [{"host": "a"}], "shadow"),
+        ({"host a": [0, -9]}, [{"host": "a"}], "not listed: id -9"),
+        (
+            {"root x": ["host a"], "root y": ["host b"], "host a": [0], "host b": [1]},
+            [{"root": "x", "host": "a"}, {"root": "y", "host": "b"}],
+            "roots are planned together",
+        ),
+    ],
+)
+def test_odd_trees(buckets, labels, said):
+    imported = import_ceph(tree(buckets), "2+1")
+    assert [instance.labels for instance in imported.topology.instances] == labels
+    assert said in "\n".join(imported.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ID CLASS WEIGHT TYPE NAME", "line 1, column 1: not JSON.*-f json"),
+        ('{"osds": []}', "no 'nodes'"),
+        ('{"nodes": [{"id": 0, "name": "osd.0", "type": "osd"}]}', "have no hosts"),
+        ('{"nodes": [], "nodes": []}', "given twice"),
+        (tree({"host a": [0, "rack b"], "rack b": ["host a"]}), "osd.0: .* loop"),
+        (TREE.replace("0.5", "NaN"), "osd.2: crush_weight"),
+        (TREE.replace('"id": 1,', '"id": 0,'), "osd.1 has the same id as osd.0"),
+        ("[" * 100_000, "nests too deeply"),
+        ("[" * 600_000, "limit of 500,000"),
+    ],
+    ids=range(9),
+)
+def test_bad_input(text, cause):
+    with pytest.raises(InputError, match=cause):
+        import_ceph(text, "2+1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"scheme": {"hdd": "2+1"}}, "or also for ssd, standard"),
+        ({"scheme": {"*": "2+1", "nvme": "1+1"}}, "no tier 'nvme'"),
+        ({"scheme": "2+1", "sites": "room"}, "the disk has datacenter, rack"),
+    ],
+)
+def test_bad_arguments(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        import_ceph(TREE, **arguments)
+
+
+def test_a_live_cluster_imports_whole_and_plans(reference_data):
+    text = (reference_data / "clusters" / "ceph_vbrik_osd_tree.json").read_text()
+    topology = import_ceph(text, "8+2").topology
+    nodes = json.loads(text)["nodes"]
+    hosts = [node for node in nodes if node["type"] == "host"]
+    host_of = {f"osd.{child}": host["name"] for host in hosts for child in host["children"]}
+    disks = [(disk, each.labels["host"]) for each in topology.instances for disk in each.disks]
+    assert {disk.name: host for disk, host in disks} == host_of
+    assert Counter(disk.tier for disk, _ in disks) == {"hdd": 798, "ssd": 78}
+    plan = placement.plan(topology)
+    assert plan.refusals == ()
+    assert {len({host_of[each.disk] for each in group.members}) for group in plan.groups} == {10}
+    assert "osd.457" not in {each.disk for group in plan.groups for each in group.members}
+
+
+def test_df_tree_adds_up_to_cephs_own_summary(reference_data):
+    text = (reference_data / "clusters" / "ceph_hotsos_osd_df_tree.json").read_text()
+    disks = [disk for each in import_ceph(text, "2+1").topology.instances for disk in each.disks]
+    summary = json.loads(text)["summary"]
+    assert sum(disk.size for disk in disks) == summary["total_kb"] * 1024
+    assert sum(disk.used for disk in disks) == summary["total_kb_used"] * 1024
