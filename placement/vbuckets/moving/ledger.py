@@ -1,0 +1,103 @@
+"""The orchestrator's records, and the map that they add up to."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from attrs import evolve
+
+from placement.topology.errors import InputError
+from placement.vbuckets.chains import Chain
+from placement.vbuckets.maps import VBucketMap
+from placement.vbuckets.moving.actions import Save
+from placement.vbuckets.moving.records import MoveRecord, Nodes, PlanRecord, Step, holders, loaded
+
+
+class Ledger:
+    """Every change takes the next revision, so epochs and maps keep rising across restarts."""
+
+    def __init__(self, first: VBucketMap, saved: Iterable[str]) -> None:
+        records: list[Any] = loaded(saved, PlanRecord, MoveRecord)
+        plans = [record for record in records if isinstance(record, PlanRecord)]
+        if len(plans) != bool(records):
+            raise InputError("the saved records must hold one plan: pass the last text of each key")
+        self.plan = plans[0] if plans else PlanRecord(first.rev, first.replace(forward=None))
+        self.moves: dict[int, MoveRecord] = {
+            record.vbucket: record for record in records if isinstance(record, MoveRecord)
+        }
+        self.count = len(self.plan.map.chains)
+        self._rev: int = max(record.rev for record in (self.plan, *records))
+        self._unsaved: dict[int | None, PlanRecord | MoveRecord] = {}
+
+    def move(self, vbucket: int) -> MoveRecord:
+        return self.moves.get(vbucket) or MoveRecord(vbucket, holders(self.plan.map, vbucket))
+
+    def goal(self, move: MoveRecord) -> Nodes:
+        """The chain to head for: unless a rebalance is running, the one that it has."""
+        target = self.plan.target
+        return holders(target, move.vbucket) if target and self.plan.running else move.chain
+
+    def put(self, move: MoveRecord, new_step: bool = True) -> MoveRecord:
+        self._rev += 1
+        epoch = (self.plan.map.rev_epoch, self._rev) if new_step else move.epoch
+        move = evolve(move, rev=self._rev, epoch=epoch)
+        self.moves[move.vbucket] = self._unsaved[move.vbucket] = move
+        return move
+
+    def change_plan(self, **changes: Any) -> None:
+        self._rev += 1
+        self.plan = self._unsaved[None] = evolve(self.plan, rev=self._rev, **changes)
+
+    def begin(self, target: VBucketMap, accept_loss: bool) -> None:
+        """Make `target` the plan, unless it would lose data or revive a fenced node."""
+        current = self.map().replace(forward=None)
+        if len(target.chains) != self.count:
+            raise InputError(
+                f"the new map has {len(target.chains):,} vbuckets, the cluster {self.count:,}"
+            )
+        lost, fenced = set(current.lost), set(self.plan.fenced)
+        for vbucket in range(self.count):
+            goal = holders(target, vbucket)
+            if not goal and current.chains[vbucket][0]:
+                raise InputError(
+                    f"the new map gives vbucket {vbucket} no node, which would lose it"
+                )
+            if goal and vbucket in lost and not accept_loss:
+                raise InputError(
+                    f"vbucket {vbucket} was lost in a failover; pass accept_loss=True to make it "
+                    "anew, empty"
+                )
+            if not fenced.isdisjoint(goal):
+                raise InputError(
+                    f"the new map uses {min(fenced.intersection(goal))!r}, which is fenced; "
+                    "leave it out, or wipe it and call readmit"
+                )
+        started = self._rev + 1
+        self.change_plan(map=current, target=target, started=started, running=True, complete=False)
+
+    def saves(self) -> list[Save]:
+        """Return the changes since the last call, in the order in which they began."""
+        saves = [record.saved() for record in self._unsaved.values()]
+        self._unsaved.clear()
+        return saves
+
+    def map(self) -> VBucketMap:
+        plan, moves = self.plan, self.moves.values()
+        base = plan.target if plan.target and plan.complete else plan.map
+        width = max(base.replicas + 1, max((len(move.chain) for move in moves), default=0))
+        chains: list[Chain] = list(base.chains)
+        for move in moves:
+            chains[move.vbucket] = move.chain
+        heading = plan.running or any(move.step is Step.TAKEOVER for move in moves)
+        target = plan.target if heading else None
+        nodes = {node.name: node for node in (*base.nodes, *(target.nodes if target else ()))}
+        if plan.target and not plan.complete:
+            used = {node for move in moves for node in move.chain}
+            nodes |= {node.name: node for node in plan.target.nodes if node.name in used}
+        return VBucketMap(
+            [chain + (None,) * (width - len(chain)) for chain in chains],
+            forward=target.chains if target else None,
+            rev=self._rev,
+            rev_epoch=plan.map.rev_epoch,
+            nodes=[node for name, node in nodes.items() if name not in plan.fenced],
+            lost=[*plan.map.lost, *(move.vbucket for move in moves if not move.chain)],
+        )

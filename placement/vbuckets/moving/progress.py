@@ -1,0 +1,61 @@
+"""How far a rebalance has come (M12)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from enum import Enum
+
+from attrs import field, frozen
+
+from placement.topology.order import natural_key
+from placement.vbuckets.moving.records import MoveRecord, PlanRecord, Step, holders
+
+
+class Status(str, Enum):
+    """What the orchestrator is doing."""
+
+    IDLE = "idle"
+    RUNNING = "running"
+    SETTLING = "settling"
+    """After `stop` or `fence`, steps are still under way."""
+    STOPPED = "stopped"
+    COMPLETE = "complete"
+
+
+@frozen
+class Tally:
+    """A count of moves. A move is one vbucket whose chain changes."""
+
+    done: int = 0
+    running: int = 0
+    waiting: int = 0
+
+
+@frozen
+class Progress:
+    """The moves of the latest rebalance: in all, and those in which each node has a part."""
+
+    status: Status
+    moves: Tally
+    nodes: Mapping[str, Tally] = field(hash=False)
+
+
+def measure(status: Status, plan: PlanRecord, moves: Mapping[int, MoveRecord]) -> Progress:
+    total: Counter[str] = Counter()
+    by_node: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    target = plan.target or plan.map
+    for vbucket, (old, new) in enumerate(zip(plan.map.chains, target.chains, strict=True)):
+        if old == new:
+            continue
+        before, after = holders(plan.map, vbucket), holders(target, vbucket)
+        if before == after:
+            continue
+        move = moves.get(vbucket) or MoveRecord(vbucket, before)
+        if move.step is not Step.IDLE or move.spares:
+            stage = "running"
+        else:
+            stage = "done" if move.chain == after else "waiting"
+        total[stage] += 1
+        for node in {*before[:1], *after[:1], *set(before).symmetric_difference(after)}:
+            by_node[node][stage] += 1
+    nodes = {node: Tally(**by_node[node]) for node in sorted(by_node, key=natural_key)}
+    return Progress(status, Tally(**total), nodes)

@@ -1,0 +1,123 @@
+"""What nodes and the orchestrator store durably. Class and field names are the stored format."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import TypeVar
+
+from attrs import Factory, frozen
+
+from placement.topology.errors import InputError
+from placement.vbuckets.maps import VBucketMap
+from placement.vbuckets.moving import codec
+from placement.vbuckets.moving.actions import Save
+from placement.vbuckets.moving.messages import NEVER, Epoch, History
+
+T = TypeVar("T")
+Nodes = tuple[str, ...]
+
+
+class State(str, Enum):
+    """What a node's copy of a vbucket is. Only an active one serves clients or feeds others."""
+
+    ABSENT = "absent"
+    PENDING = "pending"
+    REPLICA = "replica"
+    ACTIVE = "active"
+    DEAD = "dead"
+    """It has sent the takeover token, and awaits the verdict."""
+    RETIRED = "retired"
+    """Its token was accepted."""
+
+
+@frozen
+class CopyRecord:
+    """A node's copy. `peer` is the source that it follows or, once dead, its heir."""
+
+    node: str
+    vbucket: int
+    state: State = State.ABSENT
+    epoch: Epoch = NEVER
+    peer: str = ""
+    history: History = Factory(History)
+    purged: int = 0
+    """Deletes up to this seqno may be forgotten."""
+
+    def saved(self) -> Save:
+        return Save(f"copy/{self.vbucket}", codec.dump(self))
+
+
+class Step(str, Enum):
+    """What the orchestrator has ordered for a vbucket."""
+
+    IDLE = "idle"
+    COPY = "copy"
+    TAKEOVER = "takeover"
+    CREATE = "create"
+    PROMOTE = "promote"
+    SETTLE = "settle"
+    DROP = "drop"
+
+
+@frozen
+class MoveRecord:
+    """Where a vbucket is, and the step under way. It overrides the plan's map."""
+
+    vbucket: int
+    chain: Nodes
+    rev: int = 0
+    step: Step = Step.IDLE
+    epoch: Epoch = NEVER
+    filling: str = ""
+    """The node whose catching up holds a backfill slot."""
+    goal: Nodes = ()
+    """The chain that the takeover under way leads to."""
+    spares: Nodes = ()
+    """Nodes outside the chain that may hold a copy."""
+    ready: Nodes = ()
+    """Nodes that were seen to catch up, in the rebalance that `started` at that revision."""
+    started: int = -1
+
+    def saved(self) -> Save:
+        return Save(f"move/{self.vbucket}", codec.dump(self))
+
+
+@frozen
+class PlanRecord:
+    """The latest rebalance: from `map` to `target`."""
+
+    rev: int
+    map: VBucketMap
+    target: VBucketMap | None = None
+    started: int = 0
+    running: bool = False
+    complete: bool = False
+    fenced: Nodes = ()
+
+    def saved(self) -> Save:
+        return Save("plan", codec.dump(self))
+
+
+def loaded(texts: Iterable[str], *kinds: type[T]) -> list[T]:
+    """Read the texts of earlier `Save` actions."""
+    by_name = {kind.__name__: kind for kind in kinds}
+    return [codec.load(text, by_name, f"saved record {n}") for n, text in enumerate(texts)]
+
+
+def holders(vbucket_map: VBucketMap, vbucket: int) -> Nodes:
+    """Return a chain without its holes."""
+    chain = vbucket_map.chains[vbucket]
+    nodes = tuple(filter(None, chain))
+    if nodes and chain[0] is None:
+        raise InputError(f"vbucket {vbucket} has replicas but no active node; promote one first")
+    return nodes
+
+
+def first_records(vbucket_map: VBucketMap, node: str) -> list[Save]:
+    """Return the records with which `node` starts out holding its part of an existing map."""
+    return [
+        CopyRecord(node, vbucket, State.ACTIVE).saved()
+        if chain[0] == node
+        else CopyRecord(node, vbucket, State.REPLICA, peer=holders(vbucket_map, vbucket)[0]).saved()
+        for vbucket, chain in enumerate(vbucket_map.chains)
+        if node in chain
+    ]
