@@ -1,0 +1,78 @@
+"""How long a simulated rebalance takes, against the bound set by its busiest node."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from placement.testing.rebalance_simulator import Scenario, simulate_rebalance
+from placement.vbuckets import Node, VBucketMap, rebalance
+from placement.vbuckets.moving import Orchestrator, Send, Settings, Status
+from placement.vbuckets.moving.messages import Report
+
+LATENCY = 0.001
+BATCHES = 50
+TARGET = 1.2
+
+
+def nodes(numbers, zones=None, heavy=()):
+    return [
+        Node(f"n{n}", zone=zones and f"z{n % zones}", weight=3 if n in heavy else 1)
+        for n in numbers
+    ]
+
+
+def maps(vbuckets, replicas, before, after):
+    old = rebalance(VBucketMap.empty(vbuckets, replicas), before).map
+    return old, rebalance(old, after).map
+
+
+def most_backfills(old, new):
+    backfills = Counter()
+    for before, after in zip(old.chains, new.chains, strict=True):
+        for node in set(after) - set(before):
+            backfills.update((before[0], node))
+    return max(backfills.values())
+
+
+CHANGES = {
+    "2 to 4 nodes": (1, nodes(range(2)), nodes(range(4))),
+    "4 to 3 nodes": (1, nodes(range(4)), nodes(range(3))),
+    "12 to 13 nodes": (2, nodes(range(12)), nodes(range(13))),
+    "12 to 11 nodes": (2, nodes(range(12)), nodes(range(11))),
+    "12 to 24 nodes in 3 zones": (2, nodes(range(12), 3), nodes(range(24), 3)),
+    "swap 3 of 12 nodes": (2, nodes(range(12)), nodes(range(3, 15))),
+    "reweight 2 of 12 nodes": (2, nodes(range(12)), nodes(range(12), heavy=(0, 1))),
+    "40 to 44 nodes in 4 zones": (2, nodes(range(40), 4), nodes(range(44), 4)),
+}
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_length_of_a_rebalance(figure, case):
+    """The bound counts only the batches' round trips; the simulation pays for every handshake."""
+    old, new = maps(1024, *CHANGES[case])
+    settings = Settings(batch_items=1)
+    scenario = Scenario(old, new, settings, items=BATCHES, latency=(LATENCY, LATENCY))
+    outcome = simulate_rebalance(0, scenario=scenario)
+    assert outcome.violation is None
+    bound = most_backfills(old, new) * BATCHES * 2 * LATENCY / settings.backfills_per_node
+    ratio = outcome.seconds / bound
+    verdict = f"{ratio:.2f}x the bound" + (" (misses)" if ratio > TARGET else "")
+    figure("simulated length of a rebalance", f"1,024 vbuckets, {case}", verdict, f"{TARGET}x")
+
+
+@pytest.mark.parametrize("vbuckets", [1024, 65536])
+def test_cost_of_an_event(figure, vbuckets):
+    old, new = maps(vbuckets, 1, nodes(range(100), 10), nodes(range(110), 10))
+    orchestrator = Orchestrator(old)
+    actions = orchestrator.start(new, 0)
+    events, began = 0, time.perf_counter()
+    for action in actions:
+        if isinstance(action, Send):
+            order = action.message
+            actions += orchestrator.receive(Report(action.to, order.vbucket, order.epoch, True), 0)
+            events += 1
+    seconds = time.perf_counter() - began
+    assert orchestrator.status is Status.COMPLETE
+    case = f"{vbuckets:,} vbuckets, 100 to 110 nodes"
+    figure("one event in the orchestrator", case, f"{seconds / events * 1e6:.0f} us")

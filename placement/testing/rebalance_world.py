@@ -1,0 +1,157 @@
+"""Simulated time, an unreliable network, and machines that lose power."""
+
+import math
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from random import Random
+from typing import Any, Protocol, TypeVar
+
+from placement.testing.rebalance_machine import Disk, Machine, PowerCut
+from placement.testing.rebalance_scenario import Scenario
+from placement.vbuckets.moving import Message
+
+T = TypeVar("T")
+
+CUT_CHANCE = 0.002
+
+
+class Process(Protocol):
+    @property
+    def wake_at(self) -> float: ...
+
+    def tick(self, now: float) -> None: ...
+
+    def receive(self, message: Message, now: float) -> None: ...
+
+
+class World:
+    """Runs one process on each machine. `watch(name, vbucket)` follows each of its events."""
+
+    def __init__(
+        self, scenario: Scenario, random: Random, watch: Callable[[str, int | None], None]
+    ) -> None:
+        self.now = 0.0
+        self.messages = 0
+        self.cuts_left = 0
+        self.cuts = 0
+        self.machines: dict[str, Machine] = {}
+        self.running: dict[str, Any] = {}
+        self._scenario = scenario
+        self._random = random
+        self._watch = watch
+        self._programs: dict[str, Callable[[Machine, float], Process]] = {}
+        self._events: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
+        self._tie_breaker = count()
+        self._alarms: dict[str, float] = {}
+        self._writing: set[str] = set()
+
+    def install(self, name: str, program: Callable[[Machine, float], Process]) -> Machine:
+        scenario = self._scenario
+        self._programs[name] = program
+        self.machines[name] = Machine(
+            name,
+            Disk(self._risk),
+            self._send,
+            scenario.settings,
+            self._random,
+            scenario.in_memory,
+            scenario.read_delay,
+        )
+        self.after(0, self._boot, name)
+        return self.machines[name]
+
+    def destroy(self, name: str) -> None:
+        self._programs.pop(name, None)
+        self.running.pop(name, None)
+
+    def all_running(self) -> bool:
+        return len(self.running) == len(self._programs)
+
+    def after(self, delay: float, event: Callable[..., object], *args: Any) -> None:
+        heappush(self._events, (self.now + delay, next(self._tie_breaker), event, args))
+
+    def run(self, until: Callable[[], object], deadline: float) -> bool:
+        """Run events until the condition holds, and say whether it came to hold in time."""
+        while not until():
+            if not self._events or self._events[0][0] > deadline:
+                return False
+            self.now, _, event, args = heappop(self._events)
+            event(*args)
+        return True
+
+    def pass_time(self, seconds: float) -> None:
+        end = self.now + seconds
+        self.run(lambda: False, end)
+        self.now = end
+
+    def call(self, name: str, step: Callable[..., T], *args: Any) -> T | PowerCut:
+        """Run a step of a running process, which a power cut may end."""
+        try:
+            outcome = step(*args)
+        except PowerCut as cut:
+            self.running.pop(name, None)
+            self._alarms.pop(name, None)
+            self.machines[name].disk.lose_queue(self._random)
+            self.after(self._outage(), self._boot, name)
+            return cut
+        alarm = max(self.now, self.running[name].wake_at)
+        if alarm < self._alarms.get(name, math.inf):
+            self._alarms[name] = alarm
+            heappush(self._events, (alarm, next(self._tie_breaker), self._ring, (name,)))
+        if self.machines[name].disk.queued and name not in self._writing:
+            self._writing.add(name)
+            self.after(self._scenario.disk_delay, self._write_queue, name)
+        return outcome
+
+    def transmit(self, arrive: Callable[..., object], *args: Any) -> None:
+        """Deliver something no times, once or more, sooner or later."""
+        scenario, chance = self._scenario, self._random.random
+        if chance() >= scenario.lost:
+            delay = self._random.uniform(*scenario.latency)
+            if chance() < scenario.late:
+                delay += self._outage()
+            self.after(delay, arrive, *args)
+        if chance() < scenario.repeated:
+            self.after(self._outage(), arrive, *args)
+
+    def _outage(self) -> float:
+        return self._random.expovariate(0.5 / self._scenario.settings.resend_after)
+
+    def _send(self, to: str, message: Message) -> None:
+        self.messages += 1
+        self.transmit(self._deliver, to, message)
+        self._risk(2)
+
+    def _risk(self, weight: float) -> None:
+        if self.cuts_left and self._random.random() < CUT_CHANCE * weight:
+            self.cuts_left -= 1
+            self.cuts += 1
+            raise PowerCut
+
+    def _deliver(self, to: str, message: Message) -> None:
+        if to in self.running:
+            self.call(to, self.running[to].receive, message, self.now)
+            self._show(to, message.vbucket)
+
+    def _boot(self, name: str) -> None:
+        if name in self._programs:
+            self.call(name, self._start, name)
+            self._show(name, None)
+
+    def _show(self, name: str, vbucket: int | None) -> None:
+        if name in self.running:
+            self._watch(name, vbucket)
+
+    def _start(self, name: str) -> None:
+        self.running[name] = self._programs[name](self.machines[name], self.now)
+
+    def _ring(self, name: str) -> None:
+        if name in self.running and self._alarms.get(name) == self.now:
+            del self._alarms[name]
+            self.call(name, self.running[name].tick, self.now)
+            self._show(name, None)
+
+    def _write_queue(self, name: str) -> None:
+        self._writing.discard(name)
+        self.machines[name].disk.write_queue()
