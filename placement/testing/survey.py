@@ -7,7 +7,7 @@ from functools import cached_property
 
 from attrs import frozen
 
-from placement.topology.values import Topology
+from placement.topology.values import Topology, plain
 
 Labels = frozenset[tuple[str, str]]
 
@@ -79,7 +79,7 @@ def survey(topology: Topology) -> dict[tuple[str, str], Stock]:
     spots: dict[tuple[str, str], list[Spot]] = {}
     sites, vacated = set(), set()
     for instance in topology.instances:
-        labels = {key.casefold(): value.casefold() for key, value in instance.failure_domain}
+        labels = {plain(key): plain(value) for key, value in instance.failure_domain}
         dc = labels.pop("dc", None)
         site = dc or "default"
         if instance.state == "expelled":
@@ -92,7 +92,7 @@ def survey(topology: Topology) -> dict[tuple[str, str], Stock]:
         for disk in instance.disks:
             in_service = instance.state == "online" and disk.state == "active"
             has_room = disk.size - disk.used >= tiers[disk.tier].joining_bytes
-            place = site, disk.tier, instance.name, disk.name, domain, disk.subdomain.casefold()
+            place = site, disk.tier, instance.name, disk.name, domain, plain(disk.subdomain)
             spots.setdefault((site, disk.tier), []).append(Spot(*place, in_service, has_room))
     stocks = {}
     for (site, tier), found in spots.items():

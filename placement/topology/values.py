@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Literal, get_args
 
@@ -22,6 +23,11 @@ DEFAULT_TIER = "standard"
 MAX_LABELS = 16
 _DISK_STATES = get_args(DiskState)
 _NUMBERED = re.compile(r"(.+)_([0-9]+)")
+
+
+def plain(label: str) -> str:
+    """Return a label as it is compared. Two spellings of one host must not pass for two hosts."""
+    return unicodedata.normalize("NFKC", label).strip().casefold()
 
 
 def _sorted_pairs(pairs: Mapping[str, str] | Iterable[tuple[str, str]]) -> Pairs:
@@ -52,7 +58,7 @@ class Disk:
     @property
     def bay(self) -> str:
         """The subdomain as it is compared: without regard to letter case."""
-        return self.subdomain.casefold()
+        return plain(self.subdomain)
 
 
 def _disks(disks: Iterable[Disk]) -> tuple[Disk, ...]:
@@ -94,7 +100,7 @@ class Instance:
     @property
     def labels(self) -> dict[str, str]:
         """The declared labels in lower case, `dc` among them."""
-        return {label.casefold(): value.casefold() for label, value in self.failure_domain}
+        return {plain(label): plain(value) for label, value in self.failure_domain}
 
     @property
     def site(self) -> str:
@@ -116,7 +122,7 @@ class Instance:
 
 
 def _tiers(tiers: Iterable[Tier]) -> tuple[Tier, ...]:
-    return tuple(tiers)
+    return tuple(sorted(tiers, key=lambda tier: tier.name))
 
 
 def _instances(instances: Iterable[Instance]) -> tuple[Instance, ...]:

@@ -45,9 +45,9 @@ def summary(result):
     return [(each.reason, each.owner, each.have, each.want) for each in result.refusals]
 
 
-def test_labels_ignore_case_and_the_site_prefix():
-    one = server(1, "abcd", dc="AMS", host="ams-N1")
-    other = server(2, "abcd", DC="ams", Host="n1")
+def test_labels_ignore_case_spacing_unicode_form_and_the_site_prefix():
+    one = server(1, "abcd", dc="AMS", host="ams-N\u00e91")
+    other = server(2, "abcd", DC="ams", Host=" ne\u03011 ")
     assert {g.layout for g in plan(cluster("2+2", one, other)).groups} == {"instance"}
 
 

@@ -2,8 +2,8 @@ version: 1
 replication_factor: 2
 storage_classes: {GLACIER: cold}
 tiers:
-  standard: {scheme: 2+1, stripe_size: 1MiB}
   cold: {scheme: 1+1, inline_max: 0, stripe_size: 1MiB, pg_size_max: 64GB, extent_size: 1.5GiB, spare_extents: 2, refill_after_s: 0.5, write_tolerance: 0}
+  standard: {scheme: 2+1, stripe_size: 1MiB}
 instances:
   - name: default_1_1
     failure_domain: {host: "no", rack: "01"}
