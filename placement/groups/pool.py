@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from attrs import Factory, define
 
@@ -57,14 +57,16 @@ class Seat:
 class Pool:
     """The holders, seats and domains of one tier on one site, each in position order."""
 
-    def __init__(self, topology: Topology, site: str, tier: Tier) -> None:
+    def __init__(
+        self, topology: Topology, site: str, tier: Tier, positions: Sequence[Position] = ()
+    ) -> None:
         self.site = site
         self.tier = tier
         self.holders: list[Holder] = []
         self.seats: list[Seat] = []
         domains: dict[Pairs, Domain] = {}
         disk_domains: dict[tuple[Domain, str], int] = {}
-        for position, instance in holders(topology, site).items():
+        for position, instance in holders(topology, site, positions).items():
             disks = {disk.bay: disk for disk in instance.disks if disk.tier == tier.name}
             if not disks:
                 continue

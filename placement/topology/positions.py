@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -46,11 +47,16 @@ def instance_positions(topology: Topology) -> list[Position]:
     ]
 
 
-def holders(topology: Topology, site: str) -> dict[Position, Instance]:
-    """Return a site's positions in order (P2). A vacant one keeps its expelled instance (P3)."""
+def holders(
+    topology: Topology, site: str, positions: Sequence[Position] = ()
+) -> dict[Position, Instance]:
+    """Return a site's positions in order (P2). A vacant one keeps its expelled instance (P3).
+
+    A running cluster passes the `positions` that its instances were given when they joined.
+    """
     claims = [
         claim
-        for claim in zip(instance_positions(topology), topology.instances, strict=True)
+        for claim in zip(positions or instance_positions(topology), topology.instances, strict=True)
         if claim[1].site == site
     ]
     # The last claim on a position wins: a live instance's, or else the latest name's.
