@@ -26,6 +26,11 @@ COMMANDS = {
     "init": "init",
     "import": "importing",
     "plan": "plan",
+    "capacity": "capacity",
+    "what-if": "what_if",
+    "durability": "durability",
+    "schemes": "schemes",
+    "report": "report",
     "rebalance": "rebalance",
 }
 

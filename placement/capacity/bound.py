@@ -1,0 +1,103 @@
+"""The most that any placement could store under the same domain rules and overheads.
+
+Call one extent on each of a group's members a slice. Over `s` slices a disk domain gives at most
+`s` extents (G3) and an instance domain at most `m * s` (L3). These limits are nested, so `s`
+slices exist exactly when the capped offers add up to `(k + m) * s`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+
+from placement.capacity.filling import stripes_in
+from placement.groups.fullness import unavailability
+from placement.groups.pool import Domain, Pool, Seat
+from placement.groups.refusals import pool_refusal
+from placement.topology.tiers import Tier
+
+
+def cells(pool: Pool) -> list[list[Seat]]:
+    """Return the sets of seats that groups cannot reach across: each owner's, or the site's."""
+    if pool.layout == "instance":
+        return [owner.seats for owner in pool.owners.values()]
+    return [pool.seats]
+
+
+def most_per_domain(pool: Pool) -> int:
+    """Return how many members of a group may share an instance domain."""
+    scheme = pool.tier.scheme
+    return scheme.m if pool.layout == "spread" else scheme.width
+
+
+def offer(seat: Seat, tier: Tier) -> int:
+    """Return the extents that a disk could give to large objects."""
+    disk = seat.disk
+    free = disk.size - disk.used
+    if unavailability(seat.holder.instance.state, disk.state, free, tier):
+        return 0
+    return free // tier.extent_bytes - (1 + tier.spare_extents)
+
+
+class Bound:
+    """The bound of one pool."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._cells = [] if pool_refusal(pool) else cells(pool)
+        self.offers = [offer(seat, pool.tier) for seat in pool.seats]
+        self._slices = [self._slices_in(cell) for cell in self._cells]
+        self._cell_of = {seat: i for i, cell in enumerate(self._cells) for seat in cell}
+        self.slices = sum(self._slices)
+
+    @property
+    def stripes(self) -> int:
+        """A whole group may leave the tail of its last extent empty; one sealed early does not.
+
+        Only a disk that fills up seals a group early, so there is at most one such per disk.
+        """
+        tier = self._pool.tier
+        whole = tier.member_bytes // tier.extent_bytes
+        early = min(self.slices, sum(map(bool, self.offers)) * (whole - 1))
+        packed = early * (tier.extent_bytes // tier.large_block)
+        return packed + (self.slices - early) * stripes_in(tier, whole) // whole
+
+    def slices_without(self, seats: Sequence[Seat]) -> int:
+        """Return the slices that would be left if those seats gave nothing."""
+        touched = {self._cell_of[seat] for seat in seats if seat in self._cell_of}
+        gone = set(seats)
+        lost = sum(self._slices[i] - self._slices_in(self._cells[i], gone) for i in touched)
+        return self.slices - lost
+
+    def _slices_in(self, cell: Iterable[Seat], gone: Container[Seat] = ()) -> int:
+        domains: dict[Domain, Counter[int]] = {}
+        for seat in cell:
+            if seat not in gone:
+                if seat.domain not in domains:
+                    domains[seat.domain] = Counter()
+                domains[seat.domain][seat.disk_domain] += self.offers[seat.index]
+        offers = [list(disk_domains.values()) for disk_domains in domains.values()]
+        return most_slices(offers, self._pool.tier.scheme.width, most_per_domain(self._pool))
+
+
+def most_slices(domains: Sequence[Sequence[int]], width: int, per_domain: int) -> int:
+    """Return the most slices, given the extents of each disk domain in each instance domain.
+
+    The sum of capped offers is concave and piecewise linear, so Newton's method from above ends
+    on the exact answer in a few steps.
+    """
+    slices = sum(map(sum, domains)) // width
+    while slices:
+        slope = fixed = 0
+        for offers in domains:
+            below = [each for each in offers if each < slices]
+            capped, rest = len(offers) - len(below), sum(below)
+            if capped * slices + rest >= per_domain * slices:
+                slope += per_domain
+            else:
+                slope += capped
+                fixed += rest
+        if slope * slices + fixed >= width * slices:
+            break
+        slices = fixed // (width - slope)
+    return slices

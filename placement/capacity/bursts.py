@@ -1,0 +1,141 @@
+"""The chance that some disks, failing together, take more than `m` members from any group."""
+
+from __future__ import annotations
+
+import math
+import random
+from functools import partial
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from attrs import frozen
+
+from placement.capacity.stock import Indexes, Stock, Table
+from placement.capacity.work import Progress, run_all
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+DEFAULT_TRIALS = 20_000
+MAX_TRIALS = 10_000_000
+MAX_FAILURES = 200
+MOST_ENUMERATED = 50_000
+_TRIALS_PER_TASK = 2_000  # Fixed, so that the result does not depend on the executor.
+_CELLS_PER_BATCH = 1_000_000
+_Z_95 = 1.959964
+
+
+@frozen
+class Burst:
+    """The chance of loss when `failures` of a pool's disks, picked at random, fail at once.
+
+    It is `exact`, or else estimated with `low` and `high` as its 95% interval. `random_placement`
+    is the mean chance for as many groups, each on disks picked at random.
+    """
+
+    failures: int
+    loss: float
+    low: float
+    high: float
+    exact: bool
+    random_placement: float
+
+
+class Bursts:
+    """The distinct sets of disks that a stock's groups lie on, among the disks that hold any."""
+
+    def __init__(self, stock: Stock) -> None:
+        holding, renumbered = np.unique(stock.table.rows, return_inverse=True)
+        rows = np.sort(renumbered.reshape(stock.table.rows.shape).astype(np.int32), axis=1)
+        rows = rows[np.lexsort(rows.T)]
+        distinct = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
+        self.table = Table(rows[distinct], len(holding))
+        self._parity, self._groups = stock.tier.scheme.m, stock.groups
+
+    def burst(
+        self,
+        failures: int,
+        trials: int,
+        seed: int,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Burst:
+        table, parity = self.table, self._parity
+        ways = math.comb(table.disks, failures)
+        one_group = sum(_ways_to_lose(table, parity, failures).values()) / ways
+        at_random = 1.0 if one_group == 1 else -math.expm1(self._groups * math.log1p(-one_group))
+        if one_group in (0, 1):
+            return Burst(failures, one_group, one_group, one_group, True, one_group)
+        if ways <= MOST_ENUMERATED:
+            every = np.array(list(combinations(range(table.disks), failures)), dtype=np.intp)
+            loss = int(np.count_nonzero(_rows_lost(table, parity, every))) / ways
+            return Burst(failures, loss, loss, loss, True, at_random)
+
+        # A rare loss would never turn up by chance. Then only fatal bursts are drawn, and each is
+        # weighed by how many ways there were to draw it (the estimator of Karp and Luby).
+        union = one_group * len(table.rows)
+        tasks = [
+            (f"{seed}/{failures}/{start}", min(_TRIALS_PER_TASK, trials - start))
+            for start in range(0, trials, _TRIALS_PER_TASK)
+        ]
+        sample = partial(_sample, table, parity, failures, union < 1)
+        mean = math.fsum(run_all(sample, tasks, executor, progress)) / trials
+        low, high = _wilson(mean, trials)
+        scale = min(1.0, union)
+        return Burst(failures, scale * mean, scale * low, scale * high, False, at_random)
+
+
+def _ways_to_lose(table: Table, parity: int, failures: int) -> dict[int, int]:
+    """Count the bursts that lose one given group, by how many of its members they take."""
+    width = table.rows.shape[1]
+    return {
+        taken: math.comb(width, taken) * math.comb(table.disks - width, failures - taken)
+        for taken in range(parity + 1, min(width, failures) + 1)
+    }
+
+
+def _sample(
+    table: Table, parity: int, failures: int, only_fatal: bool, task: tuple[str, int]
+) -> float:
+    """Return the summed weight of some trials, each between 0 and 1."""
+    generator, trials = random.Random(task[0]), task[1]
+    disks = range(table.disks)
+    if not only_fatal:
+        drawn = [generator.sample(disks, failures) for _ in range(trials)]
+        return int(np.count_nonzero(_rows_lost(table, parity, np.array(drawn))))
+    ways = _ways_to_lose(table, parity, failures)
+    weights = [each / max(ways.values()) for each in ways.values()]
+    drawn = []
+    for taken in generator.choices(list(ways), weights, k=trials):
+        members = table.rows[generator.randrange(len(table.rows))].tolist()
+        burst = generator.sample(members, taken)
+        while len(burst) < failures:
+            disk = generator.randrange(table.disks)
+            if disk not in members and disk not in burst:
+                burst.append(disk)
+        drawn.append(burst)
+    return math.fsum((1 / _rows_lost(table, parity, np.array(drawn))).tolist())
+
+
+def _rows_lost(table: Table, parity: int, bursts: Indexes) -> Indexes:
+    """Count, for each burst, the rows that it takes more than `parity` disks from."""
+    size, counts = len(table.rows), []
+    step = max(1, _CELLS_PER_BATCH // (bursts.shape[1] * int(table.degrees.max())))
+    for start in range(0, len(bursts), step):
+        batch = bursts[start : start + step]
+        hits = np.repeat(np.arange(len(batch)) * size, table.degrees[batch].sum(axis=1))
+        hits += table.rows_of(batch.ravel())
+        hits.sort()
+        lost = hits[parity:][hits[parity:] == hits[:-parity]]
+        first = lost[np.diff(lost, prepend=-1) != 0]
+        counts.append(np.bincount(first // size, minlength=len(batch)))
+    return np.concatenate(counts)
+
+
+def _wilson(mean: float, trials: int) -> tuple[float, float]:
+    """Wilson's interval. Weights between 0 and 1 vary less than coin tosses, so it covers them."""
+    pad = _Z_95**2 / trials
+    centre = (mean + pad / 2) / (1 + pad)
+    reach = _Z_95 * math.sqrt(mean * (1 - mean) / trials + pad / (4 * trials)) / (1 + pad)
+    return min(mean, max(0.0, centre - reach)), max(mean, min(1.0, centre + reach))

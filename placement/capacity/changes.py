@@ -1,0 +1,173 @@
+"""What one failure or change does to a cluster that holds data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from placement.capacity.damage import Damage, assess, conditions, total
+from placement.capacity.domains import Names, find, listed, with_states, without
+from placement.capacity.filling import Filling
+from placement.capacity.rebuild import Rebuild, Repairs
+from placement.capacity.space import capacity
+from placement.capacity.stock import Stock, as_new, stocks
+from placement.capacity.work import Progress, part
+from placement.groups.pool import Pool, pools
+from placement.groups.values import Member, Refusal
+from placement.topology.errors import InputError
+from placement.topology.sizes import parse_size
+from placement.topology.values import DiskState, Topology
+
+DEFAULT_BANDWIDTH = 100_000_000
+
+
+@frozen
+class TierEffect:
+    """One tier on one site: its groups and their data beforehand, and what happens to them."""
+
+    site: str
+    tier: str
+    groups: int
+    stored_bytes: int
+    damage: Damage
+    rebuild: Rebuild
+
+
+@frozen
+class Effect:
+    """The outcome for the cluster. `damage` sums that of `tiers`.
+
+    Repairs run side by side and take `rebuild_seconds`, the time that the busiest disk needs.
+    `refusals` are the changed topology's, and `new_refusals` those that the first one has not.
+    """
+
+    damage: Damage
+    stuck: int
+    crowded: int
+    busiest_disk: Member | None
+    busiest_bytes: int
+    rebuild_seconds: float
+    refusals: tuple[Refusal, ...]
+    new_refusals: tuple[Refusal, ...]
+    tiers: tuple[TierEffect, ...]
+
+
+@frozen
+class UsableChange:
+    """What a tier holds on empty disks before and after a change, if all that is away returns."""
+
+    site: str
+    tier: str
+    before_bytes: int
+    after_bytes: int
+
+
+@frozen
+class WhatIf:
+    """The answer of `what_if`. `refusals` are those of the unchanged topology."""
+
+    effect: Effect
+    usable: tuple[UsableChange, ...]
+    refusals: tuple[Refusal, ...]
+
+
+def what_if(
+    topology: Topology,
+    *,
+    fail: Names = (),
+    offline: Names = (),
+    drain: Names = (),
+    remove: Names = (),
+    becomes: Topology | None = None,
+    fill: float | None = None,
+    bandwidth: int | str = DEFAULT_BANDWIDTH,
+    progress: Progress | None = None,
+) -> WhatIf:
+    """Apply changes all at once to a cluster that holds data, and play the repairs through.
+
+    Domains are named like `host=n1`. Those that `fail` lose their data, those `offline` keep it
+    out of reach, those that `drain` hand it over, and those you `remove` leave the topology with
+    it. `becomes` is a second topology, whose disks are matched by their and their instances' names;
+    the other changes then apply to it.
+
+    The cluster holds `fill` of its bound; by default what its disks' `used` adds up to, or without
+    that 70%. `bandwidth` is the bytes a second that each disk gives to repairs.
+    """
+    rate = parse_bandwidth(bandwidth)
+    after = becomes or topology
+    actions: dict[DiskState, Names] = {"draining": drain, "unreachable": offline, "failed": fail}
+    states = {
+        disk: state
+        for state, names in actions.items()
+        for name in listed(names)
+        for disk in find(after, name).disks
+    }
+    after = without(with_states(after, states), [find(after, name) for name in listed(remove)])
+    held = stocks(topology, fill, part(progress, 0, 4))
+    outcome = effect(topology, held, after, rate, part(progress, 1, 4))
+    before, later = _usable(topology, part(progress, 2, 4)), _usable(after, part(progress, 3, 4))
+    usable = [
+        UsableChange(*place, before.get(place, 0), later.get(place, 0))
+        for place in sorted(before | later)
+    ]
+    return WhatIf(outcome, tuple(usable), refusals_of(held))
+
+
+def parse_bandwidth(bandwidth: int | str) -> int:
+    """Return the bytes a second in `100MB/s`, `100MB` or a number."""
+    if isinstance(bandwidth, str) and bandwidth.strip().removesuffix("/s").endswith(("b", "bps")):
+        raise InputError(f"bandwidth {bandwidth!r} could be bits; give bytes, like 100MB/s")
+    text = bandwidth.strip().removesuffix("/s") if isinstance(bandwidth, str) else bandwidth
+    if (rate := parse_size(text)) <= 0:
+        raise InputError(f"bandwidth must be above 0, like 100MB/s, not {bandwidth!r}")
+    return rate
+
+
+def refusals_of(held: Sequence[Stock]) -> tuple[Refusal, ...]:
+    return tuple(refusal for stock in held for refusal in stock.refusals)
+
+
+def effect(
+    before: Topology,
+    held: Sequence[Stock],
+    after: Topology,
+    bandwidth: int,
+    progress: Progress | None = None,
+) -> Effect:
+    """Return what becomes of the stocks of `before` in `after`."""
+    tiers = []
+    for stock in held:
+        of_disks = conditions(stock, after)
+        damage, rebuild = assess(stock, of_disks), Rebuild()
+        if damage.rebuild_bytes:
+            # Groups keep the scheme that they were formed with (G2).
+            old, new = (Pool(each, stock.site, stock.tier) for each in (before, after))
+            rebuild = Repairs(stock, old, new, of_disks).run()
+        place = stock.site, stock.tier.name
+        tiers.append(TierEffect(*place, stock.groups, stock.stored_bytes, damage, rebuild))
+        if progress:
+            progress(len(tiers), len(held))
+    busiest = max((tier.rebuild for tier in tiers), key=lambda rebuild: rebuild.busiest_bytes)
+    refusals = [each for pool in pools(after) for each in Filling(pool).run(until=0).refusals]
+    known = set(map(_gist, refusals_of(held)))
+    return Effect(
+        damage=total(tier.damage for tier in tiers),
+        stuck=sum(tier.rebuild.stuck for tier in tiers),
+        crowded=sum(tier.rebuild.crowded for tier in tiers),
+        busiest_disk=busiest.busiest_disk,
+        busiest_bytes=busiest.busiest_bytes,
+        rebuild_seconds=busiest.busiest_bytes / bandwidth,
+        refusals=tuple(refusals),
+        new_refusals=tuple(each for each in refusals if _gist(each) not in known),
+        tiers=tuple(tiers),
+    )
+
+
+def _gist(refusal: Refusal) -> tuple[str | None, ...]:
+    return refusal.site, refusal.tier, refusal.reason, refusal.owner
+
+
+def _usable(topology: Topology, progress: Progress | None) -> dict[tuple[str, str], int]:
+    tiers = capacity(as_new(topology), progress=progress).tiers
+    return {(each.site, each.tier): each.usable_bytes for each in tiers}

@@ -1,0 +1,42 @@
+"""The same disks under another scheme."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from placement.topology.hosts import split_host
+from placement.topology.tiers import Scheme, parse_scheme
+from placement.topology.values import Instance, Topology
+
+
+def with_scheme(topology: Topology, scheme: Scheme | str, tier: str | None = None) -> Topology:
+    """Return the topology with one tier, or every tier, under `scheme`.
+
+    An instance that would have too many disks for it (G5) becomes several in the same domain.
+    """
+    wanted = parse_scheme(scheme)
+    for old in topology.tiers if tier is None else [topology.tier(tier)]:
+        topology = evolve(
+            topology,
+            tiers=[evolve(old, scheme=wanted) if each == old else each for each in topology.tiers],
+            instances=[
+                part for each in topology.instances for part in _split(each, old.name, wanted)
+            ],
+        )
+    return topology
+
+
+def _split(instance: Instance, tier: str, scheme: Scheme) -> Iterator[Instance]:
+    _, *extra = split_host((d for d in instance.disks if d.tier == tier), {tier: scheme}) or [[]]
+    moved = {disk.name for share in extra for disk in share}
+    kept = [disk for disk in instance.disks if disk.name not in moved]
+    yield evolve(instance, disks=kept) if extra else instance
+    for number, share in enumerate(extra, 2):
+        # The name keeps its ending, which is the instance's number (P1).
+        name, replicaset = (
+            f"{tier}{number}.{instance.name}",
+            f"{instance.replicaset}.{tier}{number}",
+        )
+        yield evolve(instance, name=name, replicaset=replicaset, disks=share)

@@ -1,0 +1,136 @@
+"""How likely loss is: for one group, and for a whole cluster as it is really planned."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from placement.capacity.bursts import DEFAULT_TRIALS, MAX_FAILURES, MAX_TRIALS, Burst, Bursts
+from placement.capacity.changes import refusals_of
+from placement.capacity.models import Assumptions, Risk, log_sum, risk
+from placement.capacity.stock import Stock, stocks
+from placement.capacity.work import Progress, part
+from placement.groups.values import Refusal
+from placement.topology.errors import InputError, require_whole
+from placement.topology.tiers import Scheme, parse_scheme
+from placement.topology.values import Topology
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+USUAL = Assumptions()
+
+
+@frozen
+class TierDurability:
+    """One tier on one site, where `disks` hold `groups`.
+
+    `fatal_sets` counts the sets of `m + 1` disks that share a group. It is exact if the burst of
+    that size is, and `any_group` follows from it.
+    """
+
+    site: str
+    tier: str
+    scheme: Scheme
+    disks: int
+    groups: int
+    fatal_sets: int
+    one_group: Risk
+    any_group: Risk
+    bursts: tuple[Burst, ...]
+
+
+@frozen
+class Durability:
+    """`cluster` is the risk that any site loses its copy of any group; `None` without groups."""
+
+    assumptions: Assumptions
+    cluster: Risk | None
+    tiers: tuple[TierDurability, ...]
+    refusals: tuple[Refusal, ...]
+
+
+def group_risk(scheme: Scheme | str, assumptions: Assumptions = USUAL) -> Risk:
+    """Return the risk that one group loses data within a year."""
+    return risk(assumptions.log_hazard(parse_scheme(scheme)))
+
+
+def durability(
+    topology: Topology,
+    assumptions: Assumptions = USUAL,
+    *,
+    failures: Iterable[int] | None = None,
+    fill: float | None = None,
+    trials: int = DEFAULT_TRIALS,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Durability:
+    """Return the annual risk of the planned groups, and the chance of loss when disks fail at once.
+
+    `failures` are the numbers of disks to try: `m + 1` to `m + 3` by default, and never more than a
+    tier has. Where there are too many ways to enumerate, `trials` are drawn from `seed`, on the
+    `executor` if there is one. `fill` is as in `what_if`.
+    """
+    require_whole("trials", trials, 1, MAX_TRIALS)
+    sizes = None if failures is None else sorted(set(failures))
+    for size in sizes or ():
+        require_whole("failures", size, 1, MAX_FAILURES)
+    held = stocks(topology, fill, part(progress, 0, 2))
+    stocked = [stock for stock in held if stock.groups]
+    steps = part(progress, 1, 2)
+    tiers = [
+        tier_durability(
+            stock, assumptions, sizes, trials, seed, executor, part(steps, i, len(held))
+        )
+        for i, stock in enumerate(stocked)
+    ]
+    if sizes and tiers and sizes[-1] > (most := max(tier.disks for tier in tiers)):
+        raise InputError(
+            f"{sizes[-1]} disks cannot fail: at most {most} hold a tier's data on a site"
+        )
+    hazards = [_log_hazard(assumptions, tier.scheme, tier.fatal_sets) for tier in tiers]
+    cluster = risk(log_sum(hazards)) if tiers else None
+    return Durability(assumptions, cluster, tuple(tiers), refusals_of(held))
+
+
+def tier_durability(
+    stock: Stock,
+    assumptions: Assumptions,
+    sizes: list[int] | None,
+    trials: int = DEFAULT_TRIALS,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> TierDurability:
+    """Judge one stock, which must have groups."""
+    scheme, bursts = stock.tier.scheme, Bursts(stock)
+    disks, least = bursts.table.disks, scheme.m + 1
+    wanted = [n for n in (range(least, least + 3) if sizes is None else sizes) if n <= disks]
+    needed = sorted({least, *wanted})
+    found = {
+        size: bursts.burst(size, trials, seed, executor, part(progress, i, len(needed)))
+        for i, size in enumerate(needed)
+    }
+    estimate = round(found[least].loss * math.comb(disks, least))
+    fatal_sets = max(estimate, math.comb(scheme.width, least))
+    return TierDurability(
+        site=stock.site,
+        tier=stock.tier.name,
+        scheme=scheme,
+        disks=disks,
+        groups=stock.groups,
+        fatal_sets=fatal_sets,
+        one_group=group_risk(scheme, assumptions),
+        any_group=risk(_log_hazard(assumptions, scheme, fatal_sets)),
+        bursts=tuple(found[size] for size in wanted),
+    )
+
+
+def _log_hazard(assumptions: Assumptions, scheme: Scheme, fatal_sets: int) -> float:
+    """Groups on the same disks fail together, so it is fatal sets that add up, and not groups."""
+    in_one_group = math.comb(scheme.width, scheme.m + 1)
+    return assumptions.log_hazard(scheme) + math.log(fatal_sets / in_one_group)

@@ -1,0 +1,171 @@
+"""How much fits, and where the rest of the raw space goes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from attrs import evolve, frozen
+
+from placement.capacity.bound import Bound
+from placement.capacity.domains import (
+    FailureDomain,
+    Names,
+    every_domain,
+    find,
+    kind_of,
+    listed,
+    require_kind,
+)
+from placement.capacity.filling import Filling
+from placement.capacity.stranding import Stranding, strandings
+from placement.capacity.work import Progress, part
+from placement.groups.pool import Pool, Seat, pools
+from placement.groups.values import Layout, Member, Refusal
+from placement.topology.tiers import Scheme
+from placement.topology.values import Topology
+
+
+@frozen
+class DiskSpace:
+    """One disk when nothing more fits. `written_bytes` comes on top of the topology's `used`."""
+
+    disk: Member
+    size: int
+    used_bytes: int
+    written_bytes: int
+    stranded_bytes: int
+    idle_bytes: int
+
+
+@frozen
+class TierCapacity:
+    """One tier on one site, filled with large objects until no group can be formed.
+
+    `raw_bytes` is the sum of `usable_bytes`, `parity_bytes`, `overhead_bytes` (block headers, the
+    tails of extents, and each disk's last extents), `stranded_bytes`, `idle_bytes` (free on disks
+    that are out of service or in reserve) and `used_bytes` (in use beforehand). No placement under
+    the same domain rules and overheads stores more than `bound_bytes`.
+    """
+
+    site: str
+    tier: str
+    scheme: Scheme
+    layout: Layout
+    groups: int
+    raw_bytes: int
+    usable_bytes: int
+    bound_bytes: int
+    parity_bytes: int
+    overhead_bytes: int
+    stranded_bytes: int
+    idle_bytes: int
+    used_bytes: int
+    reserved: tuple[str, ...]
+    strandings: tuple[Stranding, ...]
+    disks: tuple[DiskSpace, ...]
+
+
+@frozen
+class Capacity:
+    """Every tier on every site, and the refusals of owners that get no group at all."""
+
+    tiers: tuple[TierCapacity, ...]
+    refusals: tuple[Refusal, ...]
+
+
+def capacity(
+    topology: Topology, reserve: Names = (), *, progress: Progress | None = None
+) -> Capacity:
+    """Run every chain until there is no room, and account for all the raw space.
+
+    `reserve` names domains to leave empty, such as `rack=r1`. A bare kind, such as `host`, takes in
+    each tier and site the one that lowers the bound most; name it twice to reserve two.
+    """
+    names = listed(reserve)
+    named = [find(topology, name) for name in names if "=" in name]
+    kinds = [kind_of(name) for name in names if "=" not in name]
+    for kind in kinds:
+        require_kind(topology, kind)
+    domains = every_domain(topology) if kinds else []
+    tiers: list[TierCapacity] = []
+    refusals: list[Refusal] = []
+    all_pools = pools(topology)
+    for index, pool in enumerate(all_pools):
+        reserved = [each.name for each in named if _set_aside(pool, each)]
+        for kind in kinds:
+            candidates = [d for d in domains if d.kind == kind and d.name not in reserved]
+            if dearest := _dearest(pool, candidates):
+                _set_aside(pool, dearest)
+                reserved.append(dearest.name)
+        filling = Filling(pool).run(progress=part(progress, index, len(all_pools)))
+        tiers.append(account(filling, reserved))
+        refusals += filling.refusals
+    return Capacity(tuple(tiers), tuple(refusals))
+
+
+def _set_aside(pool: Pool, domain: FailureDomain) -> bool:
+    """Take a domain's disks out of service, and return whether the pool has any."""
+    members = set(domain.disks)
+    seats = [seat for seat in pool.seats if seat.member in members]
+    for seat in seats:
+        seat.disk = evolve(seat.disk, state="maintenance")
+    return bool(seats)
+
+
+def _dearest(pool: Pool, domains: Iterable[FailureDomain]) -> FailureDomain | None:
+    bound = Bound(pool)
+    seat_of = {seat.member: seat for seat in pool.seats if not seat.holder.vacant}
+    # Domains that offer the same, amid the same, cost the same.
+    distinct: dict[object, tuple[FailureDomain, list[Seat]]] = {}
+    for domain in domains:
+        if seats := [seat_of[disk] for disk in domain.disks if disk in seat_of]:
+            own = set(seats)
+            around = (
+                seat for home in dict.fromkeys(s.domain for s in seats) for seat in home.seats
+            )
+            looks = tuple((bound.offers[s.index], s.position.subdomain, s in own) for s in around)
+            distinct.setdefault(looks, (domain, seats))
+    if not distinct:
+        return None
+    return min(distinct.values(), key=lambda each: bound.slices_without(each[1]))[0]
+
+
+def account(filling: Filling, reserved: Collection[str] = ()) -> TierCapacity:
+    """Sum up a pool that was filled to the end."""
+    pool, tier = filling.pool, filling.pool.tier
+    disks = [_disk_space(filling, seat) for seat in pool.seats if not seat.holder.vacant]
+    raw, used = sum(disk.size for disk in disks), sum(disk.used_bytes for disk in disks)
+    stranded, idle = sum(d.stranded_bytes for d in disks), sum(d.idle_bytes for d in disks)
+    usable = filling.stripes * tier.stripe_size
+    parity = usable * tier.scheme.m // tier.scheme.k
+    return TierCapacity(
+        site=pool.site,
+        tier=tier.name,
+        scheme=tier.scheme,
+        layout=pool.layout,
+        groups=filling.groups.total(),
+        raw_bytes=raw,
+        usable_bytes=usable,
+        bound_bytes=Bound(pool).stripes * tier.stripe_size,
+        parity_bytes=parity,
+        overhead_bytes=raw - used - stranded - idle - usable - parity,
+        stranded_bytes=stranded,
+        idle_bytes=idle,
+        used_bytes=used,
+        reserved=tuple(reserved),
+        strandings=tuple(strandings(filling)),
+        disks=tuple(disks),
+    )
+
+
+def _disk_space(filling: Filling, seat: Seat) -> DiskSpace:
+    fullness, disk = filling.chooser.fullness, seat.disk
+    used, why = fullness.used[seat.index], fullness.blocked.get(seat)
+    return DiskSpace(
+        disk=seat.member,
+        size=disk.size,
+        used_bytes=disk.used,
+        written_bytes=used - disk.used,
+        stranded_bytes=disk.size - used if why is None else 0,
+        idle_bytes=0 if why in (None, "position_full") else disk.size - used,
+    )

@@ -1,0 +1,136 @@
+"""The data that failures act on: the groups that the planner would have formed by now."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import define, evolve
+from numpy.typing import NDArray
+
+from placement.capacity.bound import Bound
+from placement.capacity.filling import Filling, stripes_in
+from placement.capacity.work import Progress, part
+from placement.groups.pool import Pool, pools
+from placement.groups.values import Member, Refusal
+from placement.topology.errors import InputError
+from placement.topology.tiers import Tier
+from placement.topology.values import Disk, Instance, Topology
+
+DEFAULT_FILL = 0.7
+AWAY = ("maintenance", "unreachable")
+Indexes = NDArray[np.intp]
+Numbers = NDArray[np.int64]
+
+
+class Table:
+    """Rows of disk numbers, and for each disk the rows that hold it."""
+
+    def __init__(self, rows: NDArray[np.int32], disks: int) -> None:
+        self.rows = rows
+        self.disks = disks
+        flat = rows.ravel()
+        self._by_disk = (np.argsort(flat, kind="stable") // rows.shape[1]).astype(np.int32)
+        self.degrees = np.bincount(flat, minlength=disks)
+        self._starts = np.cumsum(self.degrees) - self.degrees
+
+    def rows_of(self, disks: Indexes) -> NDArray[np.int32]:
+        """Return the rows of the first disk, then those of the second, and so on."""
+        degrees = self.degrees[disks]
+        shifts = self._starts[disks] - (np.cumsum(degrees) - degrees)
+        places = np.repeat(shifts, degrees) + np.arange(degrees.sum())
+        rows: NDArray[np.int32] = self._by_disk[places]
+        return rows
+
+
+@define(eq=False)
+class Stock:
+    """One pool's groups. Row `i` of `table` stands for `counts[i]` groups on the same disks."""
+
+    site: str
+    tier: Tier
+    pool_disks: list[Member | None]  # By seat, with `None` where an instance was expelled.
+    table: Table
+    counts: Numbers
+    stripes: Numbers
+    extents: Numbers
+    refusals: list[Refusal]
+
+    @property
+    def groups(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def stored_bytes(self) -> int:
+        return int(self.counts @ self.stripes) * self.tier.stripe_size
+
+    @property
+    def fragment_bytes(self) -> int:
+        """The payload that one stripe puts on each member."""
+        return -(-self.tier.stripe_size // self.tier.scheme.k)
+
+    def per_disk(self, per_group: Numbers) -> Numbers:
+        """Sum a quantity over the groups of each disk."""
+        weights = np.repeat(self.counts * per_group, self.tier.scheme.width)
+        return np.bincount(self.table.rows.ravel(), weights, self.table.disks).astype(np.int64)
+
+
+def stocks(topology: Topology, fill: float | None, progress: Progress | None = None) -> list[Stock]:
+    """Fill every pool as far as `fill` says, or else its disks' `used`, or else to 70%."""
+    emptied = pools(as_new(topology))
+    return [
+        stock_of(Filling(pool).run(goal(topology, pool, fill), part(progress, i, len(emptied))))
+        for i, pool in enumerate(emptied)
+    ]
+
+
+def as_new(topology: Topology) -> Topology:
+    """Empty the disks, and bring back those that are away: data was written before they left."""
+
+    def disk_as_new(disk: Disk) -> Disk:
+        if disk.used or disk.state in AWAY:
+            return evolve(disk, used=0, state="active" if disk.state in AWAY else disk.state)
+        return disk
+
+    def instance_as_new(instance: Instance) -> Instance:
+        state = "online" if instance.state == "offline" else instance.state
+        return evolve(instance, state=state, disks=map(disk_as_new, instance.disks))
+
+    return evolve(topology, instances=map(instance_as_new, topology.instances))
+
+
+def goal(topology: Topology, emptied: Pool, fill: float | None) -> float:
+    """Return the bytes of extents to write in a pool."""
+    tier = emptied.tier
+    if fill is None:
+        on_site = (each for each in topology.live_instances if each.site == emptied.site)
+        if used := sum(d.used for each in on_site for d in each.disks if d.tier == tier.name):
+            return used
+        fill = DEFAULT_FILL
+    if not 0 < fill <= 1:
+        raise InputError(f"fill must be a share above 0 and at most 1, like 0.7, not {fill!r}")
+    return fill * Bound(emptied).slices * tier.scheme.width * tier.extent_bytes
+
+
+def stock_of(filling: Filling) -> Stock:
+    """Return the groups of a filling so far."""
+    pool, shapes = filling.pool, filling.groups
+    width = pool.tier.scheme.width
+    seats = (seat.index for row, _ in shapes for seat in row)
+    rows = np.fromiter(seats, np.int32, len(shapes) * width).reshape(-1, width)
+    extents = [extents for _, extents in shapes]
+    stripes = {each: stripes_in(pool.tier, each) for each in set(extents)}
+    return Stock(
+        site=pool.site,
+        tier=pool.tier,
+        pool_disks=[None if seat.holder.vacant else seat.member for seat in pool.seats],
+        table=Table(rows, len(pool.seats)),
+        counts=_numbers(list(shapes.values())),
+        stripes=_numbers([stripes[each] for each in extents]),
+        extents=_numbers(extents),
+        refusals=filling.refusals,
+    )
+
+
+def _numbers(values: Sequence[int]) -> Numbers:
+    return np.array(values, dtype=np.int64)

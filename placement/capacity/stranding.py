@@ -1,0 +1,89 @@
+"""Free space that no group can use, and what would free it."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from attrs import field, frozen
+
+from placement.capacity.bound import cells, most_per_domain
+from placement.capacity.filling import Filling
+from placement.groups.pool import Domain, Seat
+from placement.groups.refusals import usable_domains
+from placement.groups.values import Member
+from placement.topology.sizes import format_size
+from placement.topology.wording import counted, some_of
+
+
+@frozen
+class Stranding:
+    """Disks with room that are too few to form a group: the site's, or one `owner`'s.
+
+    Groups could use it all if there were `add_bytes` more, spread over `add_disks` other disks in
+    `add_domains` other failure domains. `limiting` names the disks that filled first.
+    """
+
+    owner: str | None
+    stranded_bytes: int
+    disks: tuple[Member, ...]
+    limiting: tuple[Member, ...]
+    add_bytes: int
+    add_disks: int
+    add_domains: int
+    message: str = field(init=False)
+
+    @message.default
+    def _in_words(self) -> str:
+        where = counted(self.add_disks, "other disk")
+        if self.owner:
+            where += f" of {self.owner}"
+        else:
+            where += f" in at least {counted(self.add_domains, 'other failure domain')}"
+        first = some_of(list(map(str, self.limiting)), 3)
+        return (
+            f"{format_size(self.stranded_bytes)} is stranded on {counted(len(self.disks), 'disk')} "
+            f"({some_of(list(map(str, self.disks)), 3)}), which cannot form a group alone. "
+            f"To use it, add {format_size(self.add_bytes)} on {where}"
+            + (f"; {first} filled first." if first else ".")
+        )
+
+
+def strandings(filling: Filling) -> list[Stranding]:
+    """Explain the room left in a pool that was filled to the end, the most first."""
+    pool, fullness = filling.pool, filling.chooser.fullness
+    if filling.chooser.refusal:
+        return []
+    width, per_domain = pool.tier.scheme.width, most_per_domain(pool)
+    order = {seat: place for place, seat in enumerate(filling.filled)}
+    found = []
+    for cell in cells(pool):
+        room = {s: s.disk.size - fullness.used[s.index] for s in cell if s not in fullness.blocked}
+        if not room:
+            continue
+        depth, total = _depth(room, per_domain), sum(room.values())
+        add_bytes = width * depth - total
+        add_disks = max(-(-add_bytes // depth), width - usable_domains(room, per_domain))
+        spread = pool.layout == "spread"
+        first = sorted(filter(order.__contains__, cell), key=order.__getitem__)
+        found.append(
+            Stranding(
+                owner=None if spread else cell[0].member.instance,
+                stranded_bytes=total,
+                disks=tuple(seat.member for seat in sorted(room, key=lambda seat: -room[seat])),
+                limiting=tuple(seat.member for seat in first[:add_disks]),
+                add_bytes=add_bytes,
+                add_disks=add_disks,
+                add_domains=-(-add_disks // per_domain) if spread else 0,
+            )
+        )
+    return sorted(found, key=lambda stranding: -stranding.stranded_bytes)
+
+
+def _depth(room: dict[Seat, int], per_domain: int) -> int:
+    """Return the bytes per member of the groups that it would take to use all this room."""
+    disk_domains: Counter[int] = Counter()
+    domains: Counter[Domain] = Counter()
+    for seat, free in room.items():
+        disk_domains[seat.disk_domain] += free
+        domains[seat.domain] += free
+    return max(*disk_domains.values(), -(-max(domains.values()) // per_domain))

@@ -1,0 +1,98 @@
+"""`stripeplan durability`: how likely the loss of data is."""
+
+from typing import Annotated
+
+import typer
+
+from placement.cli import findings, planning
+from placement.cli.files import read_topology
+from placement.cli.options import AsJson
+from placement.cli.terminal import echo, print_json, progress
+from placement.topology import InputError
+
+
+def command(
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="A topology, for the risk of the whole cluster."),
+    ] = None,
+    scheme: Annotated[
+        str | None, typer.Option(metavar="K+M", help="The scheme, in place of the topology's own.")
+    ] = None,
+    afr: planning.Afr = planning.AFR,
+    repair_days: planning.RepairDays = planning.REPAIR_DAYS,
+    model: planning.ModelName = planning.MODEL,
+    failures: Annotated[
+        list[int] | None,
+        typer.Option(
+            metavar="F", help="Disks that fail together. May be repeated.  [default: m+1 to m+3]"
+        ),
+    ] = None,
+    fill: planning.Fill = None,
+    trials: Annotated[
+        int, typer.Option(metavar="N", help="Draws, where the ways to fail are too many to count.")
+    ] = 20_000,
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed of those draws.")] = 0,
+    jobs: planning.Jobs = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Show how likely the loss of data is.
+
+    A scheme alone gives the risk of one group. A topology adds that of the whole cluster, and the
+    chance that disks which fail together lose data.
+
+    Example:
+      stripeplan durability --scheme 17+3 --afr 0.00405 --repair-days 6.5
+      stripeplan durability cluster.yaml --failures 3 --failures 6
+    """
+    from placement.capacity import durability, group_risk, to_data, with_scheme
+
+    assumed = planning.assumptions(afr, repair_days, model)
+    if file is None:
+        if scheme is None:
+            raise InputError("give a topology file, a scheme such as --scheme 4+2, or both")
+        if failures or fill:
+            raise InputError("--failures and --fill concern a cluster; give a topology file")
+        one = group_risk(scheme, assumed)
+        if as_json:
+            print_json(to_data(one) | {"assumptions": to_data(assumed)})
+        else:
+            echo(
+                f"Annual loss of one {scheme} group: {findings.chance(one.annual_loss)} "
+                f"({one.nines:.1f} nines)",
+                findings.model_line(assumed),
+            )
+        return
+
+    topology = read_topology(file)
+    if scheme is not None:
+        topology = with_scheme(topology, scheme)
+    with planning.workers(jobs) as pool, progress("Failing disks") as report:
+        answer = durability(
+            topology,
+            assumed,
+            failures=failures or None,
+            fill=planning.fill_share(fill),
+            trials=trials,
+            seed=seed,
+            executor=pool,
+            progress=report,
+        )
+    if as_json:
+        stocked = {disk.tier for each in topology.live_instances for disk in each.disks}
+        risks = [group_risk(topology.tier(name).scheme, assumed) for name in stocked]
+        print_json(to_data(min(risks, key=lambda risk: risk.nines)) | to_data(answer))
+    else:
+        if cluster := answer.cluster:
+            whose = "on any site" if len(topology.sites) > 1 else "in the cluster"
+            echo(
+                f"Annual loss of any group {whose}: {findings.chance(cluster.annual_loss)} "
+                f"({cluster.nines:.1f} nines)",
+                findings.model_line(assumed),
+                "",
+            )
+            planning.show(findings.risk_table(answer))
+            echo("", "Chance of loss when disks fail together")
+            planning.show(findings.burst_table(answer))
+        planning.show_section("Refused", findings.refusal_lines(answer.refusals))
+    planning.finish(answer.refusals)

@@ -1,0 +1,58 @@
+"""`stripeplan report`: one self-contained page about a topology."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from placement.cli import findings, planning
+from placement.cli.files import read_topology, write_file
+from placement.cli.options import Output, TopologyFile
+from placement.cli.terminal import note, print_json, progress
+from placement.topology import InputError
+
+
+def command(
+    file: TopologyFile,
+    output: Output = "-",
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The heading.  [default: the file's name]")
+    ] = None,
+    fill: planning.Fill = None,
+    bandwidth: planning.Bandwidth = planning.BANDWIDTH,
+    afr: planning.Afr = planning.AFR,
+    repair_days: planning.RepairDays = planning.REPAIR_DAYS,
+    model: planning.ModelName = planning.MODEL,
+    jobs: planning.Jobs = 1,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the figures as JSON; -o still gets the page.")
+    ] = False,
+) -> None:
+    """Write one HTML page to hand to a colleague.
+
+    It shows the topology, groups on disks, the fill of each disk, the worst failures and the
+    schemes, and it loads nothing from anywhere.
+
+    Example:
+      stripeplan report cluster.yaml -o report.html
+    """
+    wants_page = output != "-" or not as_json
+    if wants_page and not find_spec("jinja2"):
+        raise InputError("the report needs an extra: pip install 'stripeplan[report]'")
+    if "-" not in (file, output) and Path(output).exists() and Path(output).samefile(file):
+        raise InputError(f"{output} is the topology itself; write the report to another file")
+    from placement.capacity import to_data
+    from placement.cli.report_page import render, study
+
+    topology, assumed = read_topology(file), planning.assumptions(afr, repair_days, model)
+    with planning.workers(jobs) as pool, progress("Studying") as report:
+        found = study(topology, assumed, planning.fill_share(fill), bandwidth, pool, report)
+    if wants_page:
+        heading = title or ("Cluster" if file == "-" else Path(file).stem)
+        write_file(output, render(topology, found, heading, bandwidth))
+    if as_json:
+        print_json(to_data(found))
+    for line in findings.refusal_lines(found.capacity.refusals):
+        note(f"refused: {line}")
+    planning.finish(found.capacity.refusals)
