@@ -58,7 +58,7 @@ bool sp_check_blocks(sp_spans run, uint64_t identity, uint64_t length, int index
 /* encode.c */
 
 uint64_t sp_fill(const sp_plan *plan, sp_spans object_then_fragments);
-uint64_t sp_seal(const sp_scheme *scheme, sp_spans object_then_fragments, uint64_t digest,
+uint64_t sp_seal(const sp_scheme *scheme, sp_spans fragments, uint64_t length, uint64_t digest,
                  uint64_t number, uint64_t previous, bool last);
 void sp_encode(const sp_scheme *scheme, const sp_plan *plan, sp_spans objects_then_fragments,
                size_t count);
@@ -69,3 +69,22 @@ bool sp_decode(const sp_plan *plan, sp_spans fragments, size_t length, void *obj
 void sp_decode_many(const sp_plan **plans, sp_spans fragments, const size_t *counts, size_t stripes,
                     sp_spans objects, void *failed);
 bool sp_rebuild(const sp_plan *plan, sp_spans fragments, size_t length, sp_spans rebuilt);
+
+/* pyeclib.c */
+
+#define SP_PYECLIB_HEADER_SIZE 80
+
+typedef struct {
+    int k, m;
+    uint8_t backend, checksum_type;
+    uint32_t backend_version;
+    bool legacy_crc;
+} sp_pyeclib;
+
+enum sp_fault sp_pyeclib_inspect(const void *fragment, size_t size);
+int64_t sp_pyeclib_survey(const sp_pyeclib *code, sp_spans fragments, size_t count, void *indices);
+void sp_pyeclib_encode(const sp_pyeclib *code, const sp_plan *plan, sp_spans object_then_fragments);
+bool sp_pyeclib_decode(const sp_plan *plan, sp_spans fragments, size_t length, void *object);
+bool sp_pyeclib_rebuild(const sp_pyeclib *code, const sp_plan *plan, sp_spans fragments,
+                        size_t length, sp_spans rebuilt);
+bool sp_pyeclib_agree(const sp_plan *plan, sp_spans sources_then_spare);

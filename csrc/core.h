@@ -58,6 +58,17 @@ static inline void copy_padded(uint8_t *to, span object, size_t start, size_t si
     if (real < size) memset(to + real, 0, size - real);
 }
 
+/* Move the fragments of lowest index, at most `most`, to the front, and note their indices. */
+static inline int take_lowest(const span *by_index, int width, int most, span *front, uint8_t *indices) {
+    int taken = 0;
+    for (int index = 0; index < width && taken < most; index++) {
+        if (!by_index[index].at) continue;
+        front[taken] = by_index[index];
+        indices[taken++] = (uint8_t)index;
+    }
+    return taken;
+}
+
 /* Write `size` bytes from `offset` of every data shard into the object, computing the lost ones.
  * `shards` starts with the plan's sources at that offset, and has room for its outputs. */
 void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset, size_t size);

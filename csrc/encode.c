@@ -52,12 +52,10 @@ uint64_t sp_fill(const sp_plan *plan, sp_spans object_then_fragments) {
     return fill(plan, spans[0], spans + 1);
 }
 
-uint64_t sp_seal(const sp_scheme *scheme, sp_spans object_then_fragments, uint64_t digest,
+uint64_t sp_seal(const sp_scheme *scheme, sp_spans fragments, uint64_t length, uint64_t digest,
                  uint64_t number, uint64_t previous, bool last) {
-    const span *spans = object_then_fragments;
-    header h = {.scheme = *scheme, .length = spans[0].size, .number = number, .previous = previous,
-                .last = last};
-    return seal(h, spans + 1, digest);
+    header h = {.scheme = *scheme, .length = length, .number = number, .previous = previous, .last = last};
+    return seal(h, fragments, digest);
 }
 
 void sp_encode(const sp_scheme *scheme, const sp_plan *plan, sp_spans objects_then_fragments,

@@ -55,7 +55,7 @@ void sp_inspect(sp_spans table, size_t count, bool payloads, void *faults) {
 int64_t sp_survey(const sp_scheme *scheme, sp_spans table, size_t count, uint64_t identity,
                   void *indices) {
     span *fragments = table, by_index[MAX_SHARDS];
-    int width = scheme->k + scheme->m, chosen = 0;
+    int width = scheme->k + scheme->m;
     header h, stripe = {0};
     memset(by_index, 0, width * sizeof(span));
     for (size_t i = 0; i < count; i++) {
@@ -66,12 +66,8 @@ int64_t sp_survey(const sp_scheme *scheme, sp_spans table, size_t count, uint64_
         if (!by_index[h.index].at) by_index[h.index] = fragments[i];
     }
     if (!identity && (stripe.number || !stripe.last)) return -1;
-    for (int index = 0; index < width && chosen < scheme->k; index++) {
-        if (!by_index[index].at) continue;
-        fragments[chosen] = by_index[index];
-        ((uint8_t *)indices)[chosen++] = (uint8_t)index;
-    }
-    return chosen == scheme->k ? (int64_t)stripe.length : -1;
+    if (take_lowest(by_index, width, scheme->k, fragments, indices) < scheme->k) return -1;
+    return (int64_t)stripe.length;
 }
 
 /* A stripe that takes judgement gets length 0 and indices of 255, which no real choice has. */

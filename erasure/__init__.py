@@ -9,19 +9,32 @@ from erasure._errors import (
     SetAside,
     StreamError,
 )
-from erasure._format import Stripe
+from erasure._files import decode_stream, encode_stream, rebuild_stream, verify_stream
+from erasure._format import Manifest, Stripe
+from erasure._ranges import Extent, RangeRead, read_range
+from erasure._streams import StreamDecoder, StreamEncoder
 from erasure._triage import Health, read_header
 
 __all__ = [
     "AmbiguousFragments",
     "Codec",
     "ErasureError",
+    "Extent",
     "Health",
+    "Manifest",
     "NotEnoughFragments",
+    "RangeRead",
     "Reason",
     "Recovery",
     "SetAside",
+    "StreamDecoder",
+    "StreamEncoder",
     "StreamError",
     "Stripe",
+    "decode_stream",
+    "encode_stream",
     "read_header",
+    "read_range",
+    "rebuild_stream",
+    "verify_stream",
 ]

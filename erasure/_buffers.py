@@ -18,6 +18,8 @@ def byte_view(buffer: Buffer) -> memoryview:
     view = memoryview(buffer)
     if not view.c_contiguous:
         raise TypeError("the buffer is not contiguous; copy it with bytes() first")
+    if view.format.endswith("O"):
+        raise TypeError("the buffer holds Python objects, not bytes")
     return view.cast("B") if view.nbytes else memoryview(bytearray())
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from erasure._buffers import Buffer, byte_view, output_views, pin_apart
 from erasure._errors import ErasureError, NotEnoughFragments, SetAside, StreamError
-from erasure._format import MATRIX_NUMBERS, Stripe, fragment_size
+from erasure._format import MATRIX_NUMBERS, Stripe, checked_identity, fragment_size
 from erasure._isal import blank, blanks, ffi, lib, pin
 from erasure._shards import ShardCodec
 from erasure._triage import Health, triage
@@ -26,12 +26,6 @@ class Recovery(NamedTuple):
     stripe: Stripe
     missing: tuple[int, ...]
     set_aside: tuple[SetAside, ...]
-
-
-def _checked(identity: int) -> int:
-    if not 0 < operator.index(identity) < 1 << 64:
-        raise ValueError(f"an identity is between 1 and 2**64 - 1, not {identity}")
-    return identity
 
 
 class Codec(ShardCodec):
@@ -85,9 +79,10 @@ class Codec(ShardCodec):
 
     def decode(self, stored: Iterable[Buffer], *, identity: int | None = None) -> bytes:
         """Exactly the object that was encoded, or ErasureError."""
+        # This repeats _choose, as one more call would show in the time of a small object.
         held, sources = [*stored], blank(self._k)
         spans = pin(held)
-        expected = 0 if identity is None else _checked(identity)
+        expected = 0 if identity is None else checked_identity(identity)
         length = _survey(self._scheme, spans, len(held), expected, sources)
         if length >= 0:
             data = blank(length)
@@ -145,12 +140,11 @@ class Codec(ShardCodec):
     def recover(self, stored: Iterable[Buffer], *, identity: int | None = None) -> Recovery:
         """Decode, but verify every fragment given, and say which were set aside and why."""
         stripe, health, good = self._good_of_object([*stored], identity)
-        plan = self._planner.decoding(bytes(health.good[: self._k]))
         spans, sources, length = self._choose(good, stripe.identity)
-        if length != stripe.length or sources != bytes(health.good[: self._k]):
+        if length < 0:
             raise ValueError("a fragment's buffer changed during the call")
         data = blank(length)
-        _decode(plan, spans, length, data, False)
+        _decode(self._planner.decoding(sources), spans, length, data, False)
         return Recovery(data, stripe, health.missing, health.set_aside)
 
     def verify(self, stored: Iterable[Buffer], *, identity: int | None = None) -> Health:
@@ -176,11 +170,11 @@ class Codec(ShardCodec):
     def _choose(self, held: list[Buffer], identity: int | None) -> tuple[bytes, bytes, int]:
         """The spans and indices of k fragments, and the object's length or -1, by headers alone."""
         spans, sources = pin(held), blank(self._k)
-        expected = 0 if identity is None else _checked(identity)
+        expected = 0 if identity is None else checked_identity(identity)
         return spans, sources, _survey(self._scheme, spans, len(held), expected, sources)
 
     def _triage(self, held: list[Buffer], identity: int | None) -> tuple[Health, list[Buffer]]:
-        expected = None if identity is None else _checked(identity)
+        expected = None if identity is None else checked_identity(identity)
         return triage(held, (self._matrix, self._k, self._m), expected)
 
     def _good(

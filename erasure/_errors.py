@@ -36,7 +36,7 @@ class ErasureError(Exception):
     """The stored data cannot give what was asked for."""
 
     position: int | None = None
-    """In a batch, the position of the object that failed."""
+    """The position in its batch of the object that failed, or the number of a stream's stripe."""
 
 
 class NotEnoughFragments(ErasureError):

@@ -1,6 +1,8 @@
 """The fragment format as Python sees it. C writes and checks fragments; this only reads them."""
 
+import operator
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from erasure._buffers import Buffer
@@ -9,6 +11,7 @@ from erasure._isal import lib
 HEADER_SIZE: int = lib.SP_HEADER_SIZE
 BLOCK_SIZE: int = lib.SP_BLOCK_SIZE
 CHECKSUM_SIZE: int = lib.SP_CHECKSUM_SIZE
+SHARED_HEADER_SIZE = 43  # The part that is the same in all fragments of a stripe.
 MATRIX_NUMBERS = {"vandermonde": 1, "cauchy": 2, "backblaze": 3, "zfec": 4}
 
 _MATRIX_NAMES = {number: name for name, number in MATRIX_NUMBERS.items()}
@@ -30,6 +33,43 @@ class Stripe(NamedTuple):
     previous: int
     number: int
     last: bool
+
+
+class Manifest(NamedTuple):
+    """What to keep about a stored object, in order to read ranges and to tell it from any other.
+
+    It holds only numbers and a name, so `Manifest(*json.loads(json.dumps(manifest)))` works.
+    """
+
+    matrix: str
+    k: int
+    m: int
+    length: int
+    stripe_size: int
+    identities: Sequence[int]
+
+    @classmethod
+    def of(cls, stripe: Stripe) -> "Manifest":
+        """The manifest of one stripe, stored by itself."""
+        matrix, k, m, length, identity, *_ = stripe
+        return cls(matrix, k, m, length, max(length, 1), (identity,))
+
+    def check(self, matrix: str, k: int, m: int) -> None:
+        """Raise ValueError unless the manifest adds up and is of this code."""
+        if self[:3] != (matrix, k, m):
+            raise ValueError(
+                f"the manifest is of {self.k}+{self.m} {self.matrix}, the codec of {k}+{m} {matrix}"
+            )
+        in_range = 0 <= self.length < 1 << 63 and self.stripe_size > 0
+        if not in_range or len(self.identities) != max(1, -(-self.length // self.stripe_size)):
+            raise ValueError("the manifest's length, stripe size and identities do not add up")
+
+
+def checked_identity(identity: int) -> int:
+    """An identity from a caller. No stripe's is 0, which tells C that any will do."""
+    if not 0 < operator.index(identity) < 1 << 64:
+        raise ValueError(f"an identity is between 1 and 2**64 - 1, not {identity}")
+    return identity
 
 
 def parse_header(fragment: Buffer) -> tuple[Stripe, int]:

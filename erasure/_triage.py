@@ -59,9 +59,10 @@ def _choose(stripes: dict[Stripe, dict[int, int]], k: int) -> Stripe | None:
     return max(stripes, key=lambda stripe: len(stripes[stripe]), default=None)
 
 
-def _describe(stripe: Stripe) -> str:
+def describe(stripe: Stripe) -> str:
+    """Name a stripe in a message."""
     return (
-        f"it belongs to stripe {stripe.number} with identity {stripe.identity:#018x}, "
+        f"stripe {stripe.number} with identity {stripe.identity:#018x}, "
         f"coded as {stripe.k}+{stripe.m} {stripe.matrix}"
     )
 
@@ -92,7 +93,7 @@ def triage(
         elif header[0] == chosen:
             why = Reason.REPEATED, f"item {positions[header[1]]} is the same fragment"
         else:
-            why = Reason.FOREIGN, _describe(header[0])
+            why = Reason.FOREIGN, f"it belongs to {describe(header[0])}"
         set_aside.append(SetAside(position, header[1] if header else None, *why))
 
     good = tuple(sorted(positions))

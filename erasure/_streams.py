@@ -1,0 +1,224 @@
+"""Objects of any size as a chain of stripes. No I/O here: data is pushed in and results come back.
+
+Each stripe's header holds its number, whether it is the last, and the identity of the stripe before
+it. So a stripe fits in one place only: after exactly the bytes that it followed when written.
+"""
+
+import operator
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from erasure._buffers import Buffer, byte_view
+from erasure._codec import Codec
+from erasure._errors import AmbiguousFragments, ErasureError, NotEnoughFragments, StreamError
+from erasure._format import SHARED_HEADER_SIZE, Manifest, Stripe
+from erasure._isal import blanks, lib, pin
+from erasure._triage import describe, read_header
+
+STRIPE_SIZE = 1 << 20
+
+
+class Unsealed(NamedTuple):
+    """A stripe with its parity computed, but no place in a stream yet."""
+
+    fragments: list[bytes]
+    length: int
+    digest: int
+
+
+def fill(codec: Codec, data: Buffer) -> Unsealed:
+    """The costly part of encoding a stripe, which needs nothing from the stripes before it."""
+    source = byte_view(data)
+    fragments = blanks([codec.fragment_size(len(source))] * (codec.k + codec.m))
+    held = [source, *fragments]
+    return Unsealed(fragments, len(source), lib.sp_fill(codec._planner.encoding, pin(held)))
+
+
+class ChainWriter:
+    """Seals stripes in order, each once it is known whether another follows."""
+
+    def __init__(self, codec: Codec, stripe_size: int) -> None:
+        if operator.index(stripe_size) < 1:
+            raise ValueError(f"a stripe size must be positive, not {stripe_size}")
+        self._codec, self._stripe_size = codec, stripe_size
+        self._waiting: Unsealed | None = None
+        self._identities = array("Q")
+        self._length = 0
+
+    def add(self, stripe: Unsealed) -> list[list[bytes]]:
+        """Take the next stripe, and release the one before it, if any."""
+        earlier, self._waiting = self._waiting, stripe
+        return [self._seal(earlier, last=False)] if earlier else []
+
+    def finish(self) -> tuple[list[bytes], Manifest]:
+        """The last stripe, which for an empty stream is empty, and the manifest."""
+        codec = self._codec
+        last = self._seal(self._waiting or fill(codec, b""), last=True)
+        sizes = self._length, self._stripe_size
+        return last, Manifest(codec.matrix, codec.k, codec.m, *sizes, tuple(self._identities))
+
+    def _seal(self, stripe: Unsealed, last: bool) -> list[bytes]:
+        fragments, length, digest = stripe
+        number = len(self._identities)
+        previous = self._identities[-1] if number else 0
+        self._identities.append(
+            lib.sp_seal(self._codec._scheme, pin(fragments), length, digest, number, previous, last)
+        )
+        self._length += length
+        return fragments
+
+
+class StreamEncoder:
+    """Turns chunks of any size into stripes: lists of k+m fragments, in order of index.
+
+    Append fragment i of every stripe to the same file, and `decode_stream` can read those files.
+    """
+
+    def __init__(self, codec: Codec, stripe_size: int = STRIPE_SIZE) -> None:
+        self._codec, self._stripe_size = codec, stripe_size
+        self._chain = ChainWriter(codec, stripe_size)
+        self._pieces: list[bytes] = []
+        self._room = stripe_size
+        self._manifest: Manifest | None = None
+
+    def push(self, chunk: Buffer) -> list[list[bytes]]:
+        """Take more of the object, and return the stripes that are ready. `chunk` may be reused."""
+        self._check_open()
+        rest, stripes = byte_view(chunk), []
+        while len(rest) >= self._room:
+            piece, rest = rest[: self._room], rest[self._room :]
+            stripes += self._add(b"".join([*self._pieces, piece]) if self._pieces else piece)
+        if rest:
+            whole = type(chunk) is bytes and len(chunk) == len(rest)
+            self._pieces.append(bytes(chunk if whole else rest))
+            self._room -= len(rest)
+        return stripes
+
+    def finish(self) -> list[list[bytes]]:
+        """End the object, and return the remaining stripes: one or two."""
+        self._check_open()
+        stripes = self._add(b"".join(self._pieces)) if self._pieces else []
+        last, self._manifest = self._chain.finish()
+        return [*stripes, last]
+
+    @property
+    def manifest(self) -> Manifest:
+        """The finished object's manifest."""
+        if self._manifest is None:
+            raise ValueError("the manifest is ready only after finish()")
+        return self._manifest
+
+    def _add(self, data: Buffer) -> list[list[bytes]]:
+        self._pieces, self._room = [], self._stripe_size
+        return self._chain.add(fill(self._codec, data))
+
+    def _check_open(self) -> None:
+        if self._manifest is not None:
+            raise ValueError("the stream is finished")
+
+
+def stream_error(number: int, cause: object) -> StreamError:
+    """An error that names the stripe."""
+    error = StreamError(f"stripe {number}: {cause}")
+    error.position = number
+    return error
+
+
+@contextmanager
+def working_on(stripe: Stripe) -> Iterator[None]:
+    """Say which stripe it was that had too few fragments."""
+    try:
+        yield
+    except NotEnoughFragments as error:
+        raise stream_error(stripe.number, error) from error
+
+
+def _stripes_named_by(fragments: Iterable[Buffer]) -> list[Stripe]:
+    found: dict[bytes, Stripe] = {}
+    for fragment in fragments:
+        view = fragment if type(fragment) is bytes else byte_view(fragment)
+        if (shared := bytes(view[:SHARED_HEADER_SIZE])) not in found:
+            with suppress(ErasureError):
+                found[shared] = read_header(view)[0]
+    return list(found.values())
+
+
+class ChainReader:
+    """Follows a stream's stripes by their headers, and refuses any that does not come next."""
+
+    def __init__(self, codec: Codec, manifest: Manifest | None) -> None:
+        self._codec, self._manifest = codec, manifest
+        self._scheme = codec.matrix, codec.k, codec.m
+        if manifest:
+            manifest.check(*self._scheme)
+        self._previous = self.number = 0
+        self.done = False
+
+    def next_among(self, fragments: list[Buffer]) -> Stripe:
+        """The stripe among these fragments that comes next."""
+        if self.done:
+            raise stream_error(self.number, "the stream goes on after its last stripe")
+        found = _stripes_named_by(fragments)
+        fitting = list(filter(self._fits, found))
+        if len(fitting) > 1:
+            verdicts = ((s, self._codec.verify(fragments, identity=s.identity)) for s in fitting)
+            decodable = [
+                stripe
+                for stripe, health in verdicts
+                if health.stripe == stripe and health.decodable
+            ]
+            if len(decodable) > 1:
+                raise AmbiguousFragments(tuple(sorted(stripe.identity for stripe in decodable)))
+            fitting = decodable or fitting
+        if fitting:
+            return fitting[0]
+        if found:
+            cause = f"it is missing, out of order or of another object: found {describe(found[0])}"
+            raise stream_error(self.number, cause)
+        raise stream_error(self.number, "no fragment has a sound header: cut short or damaged")
+
+    def advance(self, stripe: Stripe) -> None:
+        """Move past the stripe that `next_among` gave."""
+        self._previous, self.number, self.done = stripe.identity, stripe.number + 1, stripe.last
+
+    def _fits(self, stripe: Stripe) -> bool:
+        number = self.number
+        if self._manifest and stripe.identity not in self._manifest.identities[number : number + 1]:
+            return False
+        return (stripe[:3], stripe.number, stripe.previous) == (
+            self._scheme,
+            number,
+            self._previous,
+        )
+
+
+class StreamDecoder:
+    """Turns a stream's stripes, pushed in order, back into the object.
+
+    The object is complete only when `finish` has returned. Given a manifest, the decoder accepts
+    no other object.
+    """
+
+    def __init__(self, codec: Codec, manifest: Manifest | None = None) -> None:
+        self._codec, self._chain = codec, ChainReader(codec, manifest)
+
+    @property
+    def done(self) -> bool:
+        """Whether the last stripe has been decoded."""
+        return self._chain.done
+
+    def push(self, stored: Iterable[Buffer]) -> bytes:
+        """Decode the next stripe. After an error, push it again with more fragments."""
+        fragments = [*stored]
+        stripe = self._chain.next_among(fragments)
+        with working_on(stripe):
+            data = self._codec.decode(fragments, identity=stripe.identity)
+        self._chain.advance(stripe)
+        return data
+
+    def finish(self) -> None:
+        """Raise StreamError unless the whole object has been decoded."""
+        if not self.done:
+            raise stream_error(self._chain.number, "the stream is cut short")
