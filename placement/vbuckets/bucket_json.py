@@ -16,6 +16,7 @@ from placement.vbuckets.nodes import Node, in_order
 
 T = TypeVar("T")
 
+END_OF_MAP = b"\n\n\n\n"
 HOLE = -1
 HOST_AND_PORT = re.compile(r"(?:\[([^\[\]]*:[^\[\]]*)\]|([^:]+)):([1-9][0-9]{0,4})")
 KINDS = {dict: "an object", list: "a list", int: "a whole number", str: "text"}
@@ -97,7 +98,11 @@ def _parse(text: str | bytes) -> object:
     except RecursionError:
         raise InputError("the map's JSON is nested too deeply") from None
     except ValueError as error:
-        raise InputError(f"the map is not one JSON document: {error}") from None
+        if b"}" + END_OF_MAP + b"{" in data:
+            raise InputError(
+                "this is a stream of several maps; give one, or use MapStream"
+            ) from None
+        raise InputError(f"the map is not valid JSON: {error}") from None
 
 
 def _expect(value: object, kind: type[T], place: str) -> T:

@@ -1,10 +1,9 @@
 """Reading a stream of maps as it arrives (V3)."""
 
 from placement.topology.errors import InputError
+from placement.vbuckets.bucket_json import END_OF_MAP
 from placement.vbuckets.limits import MAX_JSON_BYTES
 from placement.vbuckets.maps import VBucketMap
-
-END_OF_MAP = b"\n\n\n\n"
 
 
 class MapStream:

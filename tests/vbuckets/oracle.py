@@ -29,6 +29,12 @@ def zone_ranges(zone_of, copies):
     return {z: (min(c[z] for c in allowed), max(c[z] for c in allowed)) for z in sizes}
 
 
+def copies_made(pairs):
+    """Count, over pairs of old and new chains, what `fewest_copies` makes best."""
+    copies = sum(len(set(new) - set(was) - {None}) for was, new in pairs)
+    return copies, sum(was[0] is not None and was[0] in new for was, new in pairs)
+
+
 def fewest_copies(old, nodes):
     """Return the fewest new copies and, given that, the most old actives that keep their copy."""
     zone_of = {node.name: node.zone or f"own {node.name}" for node in nodes if node.weight}
@@ -56,6 +62,14 @@ def squared_miss(count, share):
 def active_shares(nodes, vbuckets):
     weights = {node.name: Fraction(str(node.weight)) for node in nodes if node.weight}
     return {name: vbuckets * weight / sum(weights.values()) for name, weight in weights.items()}
+
+
+def active_costs(pairs, nodes):
+    """Count, over pairs of old and new chains, what `best_actives` makes best."""
+    actives = Counter(new[0] for _, new in pairs)
+    shares = active_shares(nodes, len(pairs))
+    misses = sum(squared_miss(actives[name], share) for name, share in shares.items())
+    return misses, sum(was[0] not in (None, new[0]) for was, new in pairs)
 
 
 def best_actives(old, new, nodes):

@@ -1,7 +1,6 @@
 """The balancer's results are the best possible: equal to a plain min-cost flow, not close to it."""
 
 import random
-from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -21,14 +20,9 @@ def assert_optimal(old, nodes):
     pairs = list(zip(before, after, strict=True))
     assert check_map(result.map, nodes, before=old) == []
 
-    copies = sum(len(set(new) - set(was) - {None}) for was, new in pairs)
-    kept = sum(was[0] is not None and was[0] in new for was, new in pairs)
+    copies, kept = oracle.copies_made(pairs)
     assert (copies, kept) == oracle.fewest_copies(before, nodes)
-
-    actives = Counter(chain[0] for chain in after)
-    shares = oracle.active_shares(nodes, len(after))
-    misses = sum(oracle.squared_miss(actives[name], share) for name, share in shares.items())
-    changes = sum(was[0] not in (None, new[0]) for was, new in pairs)
+    misses, changes = oracle.active_costs(pairs, nodes)
     assert (misses, changes) == oracle.best_actives(before, after, nodes)
 
     swaps = sum(was[0] is not None and new[0] in was[1:] for was, new in pairs)

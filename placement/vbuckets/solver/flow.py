@@ -55,21 +55,20 @@ class Flow:
             sampling = worth_sampling and self._outstanding() <= outstanding * 3 // 4
         return True
 
-    def break_even(self) -> Ints:
+    def break_even(self, slots: Ints) -> Ints:
         """For each slot, the price at which a new copy on another node would be a free move."""
-        return (self.price - self.holdings.new_cost).take(self.holdings.node) + self.holdings.cost
+        price: Ints = (self.price - self.holdings.new_cost).take(self.holdings.node.take(slots))
+        return price + self.holdings.cost.take(slots)
 
     def _outstanding(self) -> int:
         return int(np.maximum(self.surplus, 0).sum())
 
     def _sample(self) -> Mask:
         """Choose a few promising slots on each node, and more where there is more to move."""
-        node = self.holdings.node
+        slots: Ints = np.arange(len(self.holdings.node))
         if self.new_copies:
-            slots = (self.break_even() >= self.price.min()).nonzero()[0]
-            node = node.take(slots)
-        else:
-            slots = np.arange(len(node))
+            slots = (self.break_even(slots) >= self.price.min()).nonzero()[0]
+        node = self.holdings.node.take(slots)
         wanted = _SAMPLE_PER_NODE + _SAMPLE_PER_SURPLUS * np.maximum(self.surplus, 0)
         odds = (wanted << 32) // np.maximum(np.bincount(node, minlength=len(wanted)), 1)
         chosen = np.zeros(len(self.holdings.node), np.bool_)
@@ -122,8 +121,6 @@ class _Search:
         chosen = np.ones(len(flow.holdings.node), np.bool_) if sample is None else sample
         self._listed = Moves.joined([flow.quotas.moves(), *flow.holdings.moves_home(chosen)])
         self._slots = chosen.nonzero()[0] if flow.new_copies else np.empty(0, np.int64)
-        self._source = flow.holdings.node.take(self._slots)
-        self._gain = flow.holdings.cost.take(self._slots) - np.int32(flow.holdings.new_cost)
 
     def run(self) -> bool:
         """Build the layers, and tell whether they reach a surplus."""
@@ -150,12 +147,10 @@ class _Search:
         price = self._flow.price
         listed = self._listed_into(frontier)
         found = [listed.where(self._loss(listed) == 0)]
-        if len(self._slots):
-            break_even = price.take(self._source) + self._gain
-            outside = (~self._reached).take(self._source)
+        if len(outside := self._slots_outside()):
+            break_even = self._flow.break_even(outside)
             for level in np.unique(price[frontier]):
-                slots = self._slots[outside & (break_even == level)]
-                if len(slots):
+                if len(slots := outside[break_even == level]):
                     lottery = Lottery((self.room * (frontier & (price == level)))[:-1])
                     found += self._flow.holdings.moves_away(slots, lottery, self._flow.sweeps)
         return Moves.joined(found)
@@ -167,11 +162,16 @@ class _Search:
         """
         price = self._flow.price
         step = self._loss(self._listed_into(self._reached)).min(initial=_NO_STEP)
-        break_even = (price.take(self._source) + self._gain)[(~self._reached).take(self._source)]
+        break_even = self._flow.break_even(self._slots_outside())
         for level in np.unique(price[self._reached]):
             if len(below := break_even[break_even < level]):
                 step = min(step, level - below.max())
         return int(step)
+
+    def _slots_outside(self) -> Ints:
+        """The slots that could become new copies, on the nodes not yet reached."""
+        self._slots = self._slots[(~self._reached).take(self._flow.holdings.node.take(self._slots))]
+        return self._slots
 
     def _listed_into(self, nodes: Mask) -> Moves:
         listed = self._listed

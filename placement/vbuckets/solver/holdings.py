@@ -28,15 +28,15 @@ class Holdings:
         """List every allowed move of the `chosen` slots to a home that has no copy."""
         vacant = (self._homes != self._rule.nobody) & ~found_in(self._homes, self.table)
         moves = []
-        for homes, is_vacant in zip(self._homes, vacant, strict=True):
-            for slots in blocks(np.flatnonzero(chosen.reshape(self.table.shape) & is_vacant)):
-                vbuckets = slots % self.vbuckets
-                target = homes.take(vbuckets)
-                extra = (target != self._favourite.take(vbuckets)) - self.cost.take(slots)
-                found = Moves(slots.astype(np.int32), self.node.take(slots), target, extra)
-                if len(self.table) > 1:
-                    found = found.where(self._rule.allows(self._others(slots), target))
-                moves.append(found)
+        for slots in blocks(np.flatnonzero(chosen.reshape(self.table.shape) & vacant.any(axis=0))):
+            vbuckets = slots % self.vbuckets
+            homes = self._homes.take(vbuckets, axis=1)
+            allowed = vacant.take(vbuckets, axis=1) & self._rule.allows(self._others(slots), homes)
+            found = np.flatnonzero(allowed)
+            which = found % len(slots)
+            slot, target = slots.take(which), homes.take(found)
+            extra = (target != self._favourite.take(vbuckets.take(which))) - self.cost.take(slot)
+            moves.append(Moves(slot.astype(np.int32), self.node.take(slot), target, extra))
         return moves
 
     def moves_away(self, slots: Ints, lottery: Lottery, salt: int) -> list[Moves]:

@@ -25,16 +25,18 @@ class ZoneRule:
         self._extras = cluster.extras
 
     def allows(self, others: Ints, nodes: Ints) -> Mask:
-        """Tell whether each node may join its chain."""
-        start, stop = self._barred(others)
-        return np.asarray(((nodes < start) | (nodes >= stop)).all(axis=0))
+        """Tell whether each node may join its chain. `nodes` is one row or a table."""
+        allowed = np.ones(nodes.shape, np.bool_)
+        for start, stop in zip(*self._barred(others), strict=True):
+            allowed &= (nodes < start) | (nodes >= stop)
+        return allowed
 
     def draw(self, others: Ints, lottery: "Lottery", luck: NDArray[np.uint32]) -> Ints:
         """Draw a node that may join each chain; `nobody` only if none that has a ticket may."""
         start, stop = self._barred(others)
         first = lottery.first_ticket.take(start)
         barred = lottery.first_ticket.take(stop) - first
-        ticket = luck * (lottery.first_ticket[-1] - barred.sum(axis=0)) >> 32
+        ticket: Ints = luck * (lottery.first_ticket[-1] - barred.sum(axis=0)) >> 32
         for range_first, range_length in zip(first, barred, strict=True):
             ticket += range_length * (ticket >= range_first)
         return lottery.owner.take(ticket)

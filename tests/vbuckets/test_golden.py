@@ -1,0 +1,30 @@
+"""B6: every machine, Python and numpy release makes these very maps."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from placement.vbuckets import Node, VBucketMap, failover, rebalance
+
+GOLDEN = json.loads(Path(__file__).with_name("golden_maps.json").read_text())
+
+
+def cluster(size, zones):
+    return [Node(f"n{n}", f"z{n % zones}" if zones else None, 1 + n % 7 / 2) for n in range(size)]
+
+
+def life(vbuckets, copies, size, zones):
+    """Build, grow, lose a node and heal, and change zones; return a digest of each map."""
+    built = rebalance(VBucketMap.empty(vbuckets, copies - 1), cluster(size, zones)).map
+    grown = rebalance(built, cluster(size + size // 4, zones)).map
+    healed = rebalance(failover(grown, "n0"), grown.nodes[1:], accept_loss=True).map
+    rezoned = rebalance(healed, cluster(size, zones + 1)).map
+    maps = (built, grown, healed, rezoned)
+    return [hashlib.sha256(each.to_json().encode()).hexdigest()[:16] for each in maps]
+
+
+@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: str(case["cluster"]["vbuckets"]))
+def test_b6_maps_are_pinned(case):
+    assert life(**case["cluster"]) == case["digests"]
