@@ -29,3 +29,19 @@ $(BIN)/python:
 $(VENV)/.with-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
 	touch $@
+
+.PHONY: fuzz-codec cross-codec
+CODEC_INPUTS ?= 1000000
+OTHER_CPU := $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
+OTHER_WHEEL := build/pyeclib-$(OTHER_CPU)
+
+# Needs gcc's AddressSanitizer and UBSan.
+fuzz-codec: $(VENV)/.with-dev
+	STRIPEPLAN_SANITIZED_INPUTS=$(CODEC_INPUTS) $(BIN)/pytest -q tests/erasure/test_fuzz.py
+
+# Needs qemu-user and a cross compiler for the other of x86_64 and aarch64.
+cross-codec: $(VENV)/.with-dev
+	test -d $(OTHER_WHEEL) || $(BIN)/pip install -q --no-deps --only-binary :all: \
+		--platform manylinux2014_$(OTHER_CPU) --target $(OTHER_WHEEL) pyeclib==1.8.0
+	STRIPEPLAN_OTHER_ISAL=$$(echo $(abspath $(OTHER_WHEEL))/pyeclib.libs/libisal*) \
+		$(BIN)/pytest -q tests/erasure/test_golden.py -k other_processor

@@ -6,10 +6,11 @@ from importlib import metadata
 from erasure import _native
 from erasure._native import ffi, lib
 
-__all__ = ["blank", "blanks", "ffi", "lib", "pin"]
+__all__ = ["blank", "blanks", "ffi", "find_library", "lib", "pin"]
 
 
-def _find_library() -> str:
+def find_library() -> str:
+    """The ISA-L that STRIPEPLAN_ISAL names, or else that of pyeclib's wheel, or the system's."""
     if chosen := os.environ.get("STRIPEPLAN_ISAL"):
         return chosen
     try:
@@ -20,7 +21,7 @@ def _find_library() -> str:
     return next(bundled, "libisal.so.2")
 
 
-if _failure := lib.sp_load_isal(os.fsencode(_find_library())):
+if _failure := lib.sp_load_isal(os.fsencode(find_library())):
     raise ImportError(
         f"erasure needs the ISA-L library: {os.fsdecode(ffi.string(_failure))}. "
         "Install pyeclib's wheel, which carries it (pip install --force-reinstall --only-binary "

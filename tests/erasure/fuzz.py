@@ -1,0 +1,151 @@
+"""A seeded fuzzer for everything that parses fragments: `python -m tests.erasure.fuzz SEED INPUTS`.
+
+Damage must give the original bytes or the documented error. Forgeries, whose header checksums are
+mended, may give anything that is not a crash or another kind of error.
+"""
+
+import ctypes
+import io
+import random
+import struct
+import sys
+import zlib
+from contextlib import suppress
+
+import erasure
+from erasure import Codec, ErasureError
+from erasure.pyeclib import VALID_EC_TYPES, ECDriver, ECDriverError
+from tests.erasure.oracle import MATRICES, resealed
+
+SCHEMES = [(1, 1), (1, 3), (2, 2), (3, 1), (4, 2), (8, 3), (10, 4), (17, 3), (60, 2)]
+EDGES = [0, 1, 2, 127, 255, 16383, 16384, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1]
+
+
+def exact(data):
+    """A copy with no slack after it, unlike `bytes`, so that a read one byte too far is seen."""
+    return (ctypes.c_char * len(data)).from_buffer_copy(data)
+
+
+def damage(rng, fragment):
+    at = rng.randrange(min(len(fragment), rng.choice([80, 1 << 30])) + 1)
+    gap, filler = rng.choice([0, 1, 1, 4, 48, 1 << 30]), rng.randbytes(rng.choice([0, 1, 1, 4, 48]))
+    return fragment[:at] + filler + fragment[at + gap :]
+
+
+def odd_number(rng):
+    number = rng.choice([*EDGES, rng.randrange(300)])
+    return number.to_bytes(8, "little")[: rng.choice([1, 4, 8])]
+
+
+def forger(rng):
+    offset, value = rng.randrange(4, 44), odd_number(rng)
+    return lambda fragment: resealed(fragment, offset, value[: 44 - offset])
+
+
+def pyeclib_forger(rng):
+    offset, value = rng.choice([0, 4, 8, 12, 20, 21, 53, 54, 63]), odd_number(rng)
+
+    def forge(fragment):
+        head = fragment[:offset] + value + fragment[offset + len(value) : 80]
+        return head[:67] + struct.pack("<I", zlib.crc32(head[:59])) + fragment[71:]
+
+    return forge
+
+
+def spoil(rng, fragments, change):
+    chance = rng.choice([0, 0.1, 0.3, 1])
+    return [change(fragment) if rng.random() < chance else fragment for fragment in fragments]
+
+
+def some_of(rng, fragments, k):
+    return rng.sample(fragments, rng.randint(k, len(fragments))) + rng.choices(fragments, k=k % 2)
+
+
+def expect(error, truth, call, *arguments, **options):
+    with suppress(error):
+        result = call(*arguments, **options)
+        assert truth is None or result == truth, "wrong bytes"
+
+
+def objects(rng, codec, data, forged):
+    fragments = codec.encode(exact(data))
+    change = forger(rng) if forged else lambda fragment: damage(rng, fragment)
+    stored = list(map(exact, some_of(rng, spoil(rng, fragments, change), codec.k)))
+    wanted, out = rng.sample(range(len(fragments)), 2), exact(bytes(len(data)))
+    expect(ErasureError, data, codec.decode, stored)
+    expect(ErasureError, [data] * 2, codec.decode_many, [stored, fragments])
+    expect(ErasureError, data, lambda: codec.recover(stored).data)
+    expect(ErasureError, None, erasure.read_header, stored[0])
+    expect(
+        ErasureError,
+        None if forged else [fragments[i] for i in wanted],
+        codec.rebuild,
+        stored,
+        wanted,
+    )
+    if not forged:
+        expect(
+            ErasureError, data, lambda: memoryview(out)[: codec.decode_into(stored, out)].tobytes()
+        )
+
+
+def streams(rng, codec, data, forged):
+    encoder = erasure.StreamEncoder(codec, rng.randint(len(data) // 5 + 1, len(data) + 1))
+    stripes = encoder.push(data) + encoder.finish()
+    change = forger(rng) if forged else lambda fragment: damage(rng, fragment)
+    stripes = [spoil(rng, stripe, change) if rng.random() < 0.4 else stripe for stripe in stripes]
+    if rng.random() < 0.2:
+        stripes = rng.choices(stripes, k=rng.randint(1, 5))
+    files = [b"".join(fragments) for fragments in zip(*stripes, strict=True)]
+    sources, manifest = map(io.BytesIO, some_of(rng, files, codec.k)), encoder.manifest
+
+    def whole():
+        return b"".join(
+            erasure.decode_stream(codec, sources, manifest=rng.choice([manifest, None]))
+        )
+
+    def read(index, offset, size):
+        return files[index][offset : offset + size]
+
+    start, stop = sorted(rng.randint(0, len(data)) for _ in "ab")
+    expect(ErasureError, None if forged else data, whole)
+    expect(ErasureError, data[start:stop], erasure.read_range, codec, manifest, read, start, stop)
+
+
+def pyeclib_fragments(rng, codec, data, forged):
+    ec_type = rng.choice(VALID_EC_TYPES)
+    driver = ECDriver(k=codec.k, m=codec.m, ec_type=ec_type, chksum_type="inline_crc32")
+    fragments = driver.encode(data)
+    change = pyeclib_forger(rng) if forged else lambda fragment: damage(rng, fragment)
+    stored = some_of(rng, spoil(rng, fragments, change), codec.k)
+    expect(ECDriverError, None if forged else data, driver.decode, stored)
+    expect(ECDriverError, None, driver.reconstruct, stored, rng.sample(range(len(fragments)), 2))
+    expect(ECDriverError, None, driver.get_metadata, stored[0], 1)
+    expect(ECDriverError, None, driver.verify_stripe_metadata, stored)
+
+
+def shards(rng, codec, data, _):
+    stripe = codec.split(data)
+    parity = [exact(bytes(len(stripe[0]))) for _ in range(codec.m)]
+    codec.parity_into(map(exact, stripe), parity)
+    old, stripe[0] = stripe[0], rng.randbytes(len(stripe[0]))
+    codec.update_parity(0, exact(old), exact(stripe[0]), parity)
+    assert codec.reconstruct(dict(rng.sample(list(enumerate(stripe + parity)), codec.k))) == stripe
+
+
+def run(seed, inputs):
+    for case in range(inputs):
+        rng = random.Random(f"{seed}/{case}")
+        codec = Codec(*rng.choice(SCHEMES), rng.choice(MATRICES))
+        shard = rng.choice([0, 1, 1, 30, 64, 64, 512, 600, 600, 16384, 17000])
+        data = rng.randbytes(max(0, shard * codec.k + rng.randint(-70, 70)))
+        target = rng.choice([objects, objects, streams, pyeclib_fragments, shards])
+        try:
+            target(rng, codec, data, rng.random() < 0.4)
+        except Exception as error:
+            raise AssertionError(f"seed {seed}, case {case}") from error
+
+
+if __name__ == "__main__":
+    run(sys.argv[1], int(sys.argv[2]))
+    print("fuzzed", erasure.__file__)

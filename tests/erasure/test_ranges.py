@@ -1,0 +1,99 @@
+"""A range read equals a slice of the object, and reads little more than it returns."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from erasure import Codec, Extent, Manifest, NotEnoughFragments, RangeRead, read_header, read_range
+from tests.erasure.oracle import BLOCK, HEADER, flipped, noise
+from tests.erasure.test_streams import disks, encoded
+
+CODEC = Codec(4, 2)
+DATA = noise(16 * BLOCK)
+FRAGMENTS = CODEC.encode(DATA)
+MANIFEST = Manifest.of(read_header(FRAGMENTS[0])[0])
+STRIDE = BLOCK + 4
+
+
+def reader(files, log=None):
+    def read(index, offset, size):
+        if log is not None:
+            log.append(Extent(index, offset, size))
+        if files[index] is None:
+            raise FileNotFoundError
+        return files[index][offset : offset + size]
+
+    return read
+
+
+@given(
+    st.sampled_from([(1, 1), (4, 2), (6, 5)]),
+    st.sampled_from([0, 7, 5000, 300_001]),
+    st.sampled_from([999, 70_000, 1 << 20]),
+    st.randoms(use_true_random=True),
+)
+def test_any_range_under_any_bearable_harm(scheme, length, stripe_size, rng):
+    codec, data = Codec(*scheme), noise(length)
+    stripes, manifest = encoded(data, stripe_size, codec)
+    files = disks(stripes)
+    for index in rng.sample(range(len(files)), rng.randint(0, codec.m)):
+        at = rng.randrange(len(files[index]))
+        files[index] = rng.choice([None, flipped(files[index], at), files[index][:at]])
+    for _ in range(5):
+        start, stop = (rng.choice([None, rng.randint(-length - 2, length + 2)]) for _ in "ab")
+        assert read_range(codec, manifest, reader(files), start, stop) == data[start:stop]
+
+
+def test_the_last_five_bytes_of_an_empty_object():
+    manifest = Manifest.of(read_header(CODEC.encode(b"")[0])[0])
+    reading = RangeRead(CODEC, manifest, -5)
+    assert (reading.needed(), reading.result()) == ([], b"")
+
+
+def test_healthy_it_needs_only_the_blocks_that_hold_it():
+    assert RangeRead(CODEC, MANIFEST, 5 * BLOCK + 1, 5 * BLOCK + 2).needed() == [
+        (1, HEADER + STRIDE, STRIDE)
+    ]
+    assert RangeRead(CODEC, MANIFEST, 3 * BLOCK - 1, 5 * BLOCK).needed() == [
+        (0, HEADER + 2 * STRIDE, 2 * STRIDE),
+        (1, HEADER, STRIDE),
+    ]
+
+
+def test_degraded_it_needs_the_same_block_of_k_others():
+    reading = RangeRead(CODEC, MANIFEST, 5 * BLOCK, 6 * BLOCK, lost=[1, 4])
+    assert reading.needed() == [(index, HEADER + STRIDE, STRIDE) for index in (0, 2, 3, 5)]
+
+
+def test_no_block_is_read_twice():
+    log = []
+    assert read_range(CODEC, MANIFEST, reader(FRAGMENTS, log), 0, lost=[2]) == DATA
+    assert log == [(index, HEADER, 4 * STRIDE) for index in (0, 1, 3, 4)]
+
+
+def test_damage_costs_only_its_block_and_is_reported():
+    files = [flipped(f, HEADER + index % 4 * STRIDE) for index, f in enumerate(FRAGMENTS)]
+    reading, read = RangeRead(CODEC, MANIFEST, 0), reader(files)
+    while extents := reading.needed():
+        for extent in extents:
+            reading.supply(extent, bytearray(read(*extent)))
+    assert reading.result() == DATA
+    assert {extent.index for extent in reading.failed} == {0, 1, 2, 3, 4}
+
+
+def test_e1_stale_or_misplaced_fragments_give_no_data():
+    stale = CODEC.encode(flipped(DATA, -1))
+    for files in (stale, FRAGMENTS[1:] + FRAGMENTS[:1], [None] * 3 + FRAGMENTS[3:]):
+        with pytest.raises(NotEnoughFragments):
+            read_range(CODEC, MANIFEST, reader(files), 0, 10)
+
+
+def test_mistakes():
+    with pytest.raises(ValueError, match="manifest is of"):
+        RangeRead(Codec(4, 2, "cauchy"), MANIFEST, 0)
+    with pytest.raises(ValueError, match="out of range"):
+        RangeRead(CODEC, MANIFEST, 0, lost=[6])
+    with pytest.raises(ValueError, match="not asked for"):
+        RangeRead(CODEC, MANIFEST, 0).supply(Extent(0, 0, 1), b"x")
+    with pytest.raises(ValueError, match="still needed"):
+        RangeRead(CODEC, MANIFEST, 0).result()
