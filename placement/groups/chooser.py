@@ -8,8 +8,9 @@ at a time completes a group whenever that is possible at all (R5).
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
+from operator import eq
 from typing import get_args
 
 from placement.groups.chains import chains
@@ -110,7 +111,10 @@ class Chooser:
         held: dict[Domain, int] = {}
         for other in others:
             held[other.domain] = held.get(other.domain, 0) + 1
-        for racks in self._racks_by_crowding(others):
+        crowded = self._crowded_racks(others)
+        if seat := self.fullness.emptiest_beyond(crowded, outside=held):
+            return seat
+        for racks in self._racks_by_crowding(crowded):
             if seat := self.fullness.emptiest(racks, outside=held):
                 return seat
             roomy = [
@@ -122,12 +126,16 @@ class Chooser:
                 return seat
         return None
 
-    def _racks_by_crowding(self, others: Sequence[Seat]) -> list[list[Racks]]:
-        """Sort the racks by how many of their levels already hold `m` members."""
+    def _crowded_racks(self, others: Sequence[Seat]) -> set[int]:
+        """Return the racks, of any level, that already hold `m` members."""
         if len(self._racks) == 1:
-            return [self._racks]
-        held = Counter([rack for other in others for rack in other.domain.racks])
-        crowded = {rack for rack, count in held.items() if count >= self._scheme.m}
+            return set()
+        held = sorted([rack for other in others for rack in other.domain.racks])
+        later = held[self._scheme.m - 1 :]
+        return set(compress(later, map(eq, held, later)))
+
+    def _racks_by_crowding(self, crowded: set[int]) -> list[list[Racks]]:
+        """Sort the racks by how many of their levels are crowded."""
         if not crowded:
             return [self._racks]
         by_crowding: dict[int, list[Racks]] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Set
 from heapq import heapify, heappop, heappush, heapreplace
 
 from placement.groups.pool import Domain, Pool, Seat
@@ -32,8 +32,8 @@ def unavailability(
 class Fullness:
     """Bytes in use and unavailability per seat, at first as the topology gives them.
 
-    The emptiest seat comes from heaps: of seats per domain, and of domains per rack. Filling a
-    disk leaves its entries too low, and they are put right only when they reach the top.
+    The emptiest seat comes from heaps: of seats per domain, of domains per rack, and of racks.
+    Filling a disk leaves its entries too low, and they are put right only when they reach the top.
     """
 
     def __init__(self, pool: Pool) -> None:
@@ -44,6 +44,7 @@ class Fullness:
         self.changes = 0  # Counts changes to `blocked`, for those who cache what follows from it.
         self._domain_heaps: dict[Domain, list[Rank]] = {}
         self._rack_heaps: dict[Racks, list[Rank]] = {}
+        self._site_heap: list[Rank] = []
         for seat in pool.seats:
             disk, instance = seat.disk, seat.holder.instance
             if why := unavailability(instance.state, disk.state, disk.size - disk.used, pool.tier):
@@ -83,11 +84,31 @@ class Fullness:
                     best = found
         return self._pool.seats[best[1]] if best else None
 
+    def emptiest_beyond(self, crowded: Set[int], outside: Container[Domain]) -> Seat | None:
+        """The same for all racks but the crowded ones, at a cost that hardly grows with them."""
+        if not self._rack_heaps:
+            self._build_heaps()
+        seats, site, visited = self._pool.seats, self._site_heap, []
+        best: Rank | None = None
+        while site and (best is None or site[0] < best):
+            racks = seats[heappop(site)[1]].domain.racks
+            heap = self._rack_heaps[racks]
+            if crowded.isdisjoint(racks):
+                found = self._emptiest_in_rack(heap, outside)
+                if found and (best is None or found < best):
+                    best = found
+            if heap:
+                visited.append(heap[0])
+        for entry in visited:
+            heappush(site, entry)
+        return seats[best[1]] if best else None
+
     def _build_heaps(self) -> None:
         for domain in self._pool.domains:
             heap = self._domain_heaps[domain] = [self.rank(seat) for seat in domain.seats]
             heapify(heap)
             heappush(self._rack_heaps.setdefault(domain.racks, []), heap[0])
+        self._site_heap = sorted(heap[0] for heap in self._rack_heaps.values())
 
     def _emptiest_in_rack(self, heap: list[Rank], outside: Container[Domain]) -> Rank | None:
         seats, aside, found = self._pool.seats, [], None
@@ -106,13 +127,13 @@ class Fullness:
         return found
 
     def _emptiest_in_domain(self, domain: Domain) -> Rank | None:
-        heap = self._domain_heaps[domain]
+        heap, seats = self._domain_heaps[domain], self._pool.seats
         while heap:
-            seat = self._pool.seats[heap[0][1]]
-            if seat in self.blocked:
+            share, index = top = heap[0]
+            if seats[index] in self.blocked:
                 heappop(heap)
-            elif (actual := self.rank(seat)) != heap[0]:
-                heapreplace(heap, actual)
+            elif (actual := self.used[index] / self._sizes[index]) != share:
+                heapreplace(heap, (actual, index))
             else:
-                return actual
+                return top
         return None
