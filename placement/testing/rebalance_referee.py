@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import pairwise
 
 from placement.testing.rebalance_machine import SimulatedNode
 from placement.testing.violation import Violation
@@ -93,13 +94,11 @@ class Referee:
                 self._check_complete(node, vbucket, "M9", "ends the rebalance behind in")
 
     def disagreement(self, target: VBucketMap) -> str | None:
-        """Name a replica that differs from its active, if any does."""
+        """Name two copies of a vbucket that differ, if any do."""
         for vbucket, chain in enumerate(target.chains):
-            active, *replicas = filter(None, chain)
-            truth = self._running[active].contents(vbucket)
-            for node in replicas:
-                if self._running[node].contents(vbucket) != truth:
-                    return f"replica {node} differs from active {active} in vbucket {vbucket}"
+            for first, node in pairwise(filter(None, chain)):
+                if self._running[node].contents(vbucket) != self._running[first].contents(vbucket):
+                    return f"{first} and {node} hold different items in vbucket {vbucket}"
         return None
 
     def check_at_rest(self, target: VBucketMap) -> None:

@@ -47,9 +47,16 @@ class Feed:
 
     def hear(self, position: Position) -> None:
         """Move the cursor to where the follower is, and send what follows."""
+        copy = self._copy
+        if position.seqno > copy.seqno and position.branch == copy.record.history.branch:
+            raise InputError(
+                f"{self.follower!r} has vbucket {copy.vbucket} up to seqno {position.seqno}, but "
+                f"its active node {self._host.name!r} only up to {copy.seqno}: pass the stored "
+                "seqnos to Mover or, if the store has lost flushed items, fence the node"
+            )
         self._heard = self._host.now
         self._catching_up = position.catching_up
-        seqno = min(position.seqno, self._copy.seqno)
+        seqno = min(position.seqno, copy.seqno)
         opening = isinstance(position, Open)
         if sent := self._in_flight:
             if seqno >= sent.upto:

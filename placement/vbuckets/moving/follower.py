@@ -99,7 +99,7 @@ class Follower:
 
     def _tell(self, kind: type[Position]) -> None:
         copy, host = self._copy, self._host
-        position = kind(host.name, copy.vbucket, self._session, copy.seqno, self._catching_up)
-        host.send(copy.record.peer, position)
+        head = host.name, copy.vbucket, self._session, copy.record.history.branch
+        host.send(copy.record.peer, kind(*head, copy.seqno, self._catching_up))
         waiting = self._catching_up or not self._answered
         host.wake(self, host.settings.resend_after if waiting else host.settings.poll_every)

@@ -96,6 +96,7 @@ class StreamMessage(Message):
 class Position(StreamMessage):
     """How far a follower is, and whether a move is waiting for it to catch up."""
 
+    branch: Epoch
     seqno: int
     catching_up: bool
 

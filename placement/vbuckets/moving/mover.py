@@ -199,7 +199,7 @@ class Mover:
         """Accept a token or reject it, for good: the epoch is stored before the verdict goes."""
         if token.epoch > copy.record.epoch:
             follower = self._follower_of(token)
-            if follower and follower.take(token.last) and copy.seqno == token.last.high:
+            if follower and follower.take(token.last):
                 copy.save(state=copy.after(Change.TAKE_TOKEN), epoch=token.epoch, peer="")
                 self._cast(copy, Source(copy))
             else:

@@ -1,0 +1,117 @@
+"""Seeded schedules, and proof that the simulator can tell a broken node from a sound one.
+
+STRIPEPLAN_SCHEDULES sets the seeds: a count, such as 100000, or a range, such as 5000:9000.
+"""
+
+import os
+from random import Random
+
+import attrs
+import pytest
+
+from placement.testing.rebalance_scenario import random_map
+from placement.testing.rebalance_simulator import (
+    ReferenceNode,
+    Scenario,
+    random_scenario,
+    simulate_rebalance,
+)
+from placement.vbuckets import Node, VBucketMap, rebalance
+from placement.vbuckets.moving import Drop, Send
+from placement.vbuckets.moving.messages import Token, Verdict
+
+SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_SCHEDULES", "2000").split(":")))
+SLICES = [SEEDS[start : start + 500] for start in range(0, len(SEEDS), 500)]
+
+
+@pytest.mark.parametrize("seeds", SLICES, ids=lambda seeds: f"from {seeds.start}")
+def test_m7_m9_m10_m11_hold_under_faults(seeds):
+    outcomes = {seed: simulate_rebalance(seed) for seed in seeds}
+    assert {seed: str(o.violation) for seed, o in outcomes.items() if o.violation} == {}
+
+
+def test_a_seed_fixes_the_outcome_and_the_faults_really_happen():
+    outcomes = [simulate_rebalance(seed) for seed in range(60)]
+    assert outcomes == [simulate_rebalance(seed) for seed in range(60)]
+    for fault in ("power_cuts", "stops", "failovers", "requests_served"):
+        assert sum(getattr(outcome, fault) for outcome in outcomes) >= 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_larger_cluster_under_faults(seed):
+    old, new = (random_map(Random(seed), 40, 3, nodes) for nodes in ("abcdef", "cdefghi"))
+    scenario = attrs.evolve(random_scenario(seed), old=old, new=new, power_cuts=30, lost=0.1)
+    assert simulate_rebalance(seed, scenario=scenario).violation is None
+
+
+@pytest.mark.parametrize("before", [0, 2])
+def test_k4_without_faults_every_request_is_served(before):
+    nodes, old = [Node(name) for name in "abcd"], VBucketMap.empty(32)
+    old = rebalance(old, nodes[:before]).map if before else old
+    scenario = Scenario(old, rebalance(old, nodes).map, clients=8, client_pause=0.002)
+    outcome = simulate_rebalance(0, scenario=scenario)
+    assert (outcome.violation, outcome.requests_timed_out) == (None, 0)
+    assert outcome.requests_served > 0
+
+
+class SendsTheTokenFirst(ReferenceNode):
+    """Stores `dead` only after the token has gone."""
+
+    def perform(self, actions, now):
+        def is_token(action):
+            return isinstance(action, Send) and isinstance(action.message, Token)
+
+        super().perform(sorted(actions, key=is_token, reverse=True), now)
+
+
+class GivesUpOnTheVerdict(ReferenceNode):
+    """Takes a token that it has to resend for rejected."""
+
+    def tick(self, now):
+        actions = self.mover.tick(now)
+        for token in [a.message for a in actions if isinstance(getattr(a, "message", 0), Token)]:
+            actions += self.mover.receive(Verdict("", token.vbucket, token.epoch, False), now)
+        self.perform(actions, now)
+        super().tick(now)
+
+
+def without(dropped):
+    class Careless(ReferenceNode):
+        def perform(self, actions, now):
+            super().perform([action for action in actions if not dropped(action)], now)
+
+    return Careless
+
+
+class TakesOverWithoutTheLastItems(ReferenceNode):
+    """Turns active, and keeps the old values of the keys that the token changed."""
+
+    def receive(self, message, now):
+        if isinstance(message, Token):
+            held = self.contents(message.vbucket)
+            items = tuple(item._replace(value=held.get(item.key)) for item in message.last.items)
+            message = attrs.evolve(message, last=attrs.evolve(message.last, items=items))
+        super().receive(message, now)
+
+
+def faults_found(node_class, seeds):
+    for seed in seeds:
+        scenario = attrs.evolve(random_scenario(seed), time_limit=10.0)
+        if violation := simulate_rebalance(seed, node_class, scenario).violation:
+            yield str(violation)
+
+
+@pytest.mark.parametrize(
+    ("node_class", "fault"),
+    [
+        (SendsTheTokenFirst, "both active"),
+        (GivesUpOnTheVerdict, "both active"),
+        (TakesOverWithoutTheLastItems, "M11: a stale read"),
+        (TakesOverWithoutTheLastItems, "M11: a deleted key is back"),
+        (TakesOverWithoutTheLastItems, "M11: an acknowledged write is lost"),
+        (without(lambda action: isinstance(action, Drop)), "never dropped its old copy"),
+        (without(lambda action: isinstance(getattr(action, "message", 0), Verdict)), "M10"),
+    ],
+)
+def test_a_broken_node_is_caught(node_class, fault):
+    assert any(fault in found for found in faults_found(node_class, range(1000)))
