@@ -1,6 +1,29 @@
 """Erasure-coded placement groups: where they go, and their life from formation to repair."""
 
+# ruff: noqa: F403, F405, RUF022
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from placement.groups.planner import plan, plan_group
 from placement.groups.values import Group, Member, MissedCheck, Plan, Refusal, Survival
 
-__all__ = ["Group", "Member", "MissedCheck", "Plan", "Refusal", "Survival", "plan", "plan_group"]
+__all__ = [
+    "Group", "Member", "MissedCheck", "Plan", "Refusal", "Survival", "plan", "plan_group",
+    # The life of groups.
+    "Action", "Adopt", "Adopted", "Allocate", "Cluster", "ClusterEvent", "ClusterRow", "Damaged",
+    "Delete", "DiskAdded", "DiskChanged", "DiskId", "DiskRemoved", "DiskStatus", "Done", "Event",
+    "EventError", "Extents", "Form", "GroupStatus", "Inline", "InstanceChanged", "Joined",
+    "Location", "Log", "NoRoom", "Outcome", "OwnerEvent", "OwnerRow", "Put", "Refused", "Release",
+    "Repair", "Repaired", "Restarted", "RestorePlacement", "Row", "Share", "Span", "StartRepair",
+    "Stored", "Tick", "TierAdded", "TooLarge", "Write", "Written", "from_json", "to_json",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from placement.groups.life import *
+else:
+
+    def __getattr__(name):
+        """Load the state machines on first use, so that planning alone starts quickly."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("placement.groups.life"), name)

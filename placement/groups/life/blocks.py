@@ -1,0 +1,96 @@
+"""Block arithmetic: what an object needs, where its stripes lie, and which blocks are free."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from placement.groups.life.values import BlockClass, Extents, Runs, Span
+from placement.topology.tiers import BLOCK_HEADROOM, Tier
+
+HEADER_ALLOWANCE = 256
+BYTES_PER_CHECKSUM_BYTE = 256
+
+
+class Geometry:
+    """A tier's sizes, worked out once."""
+
+    def __init__(self, tier: Tier) -> None:
+        self.tier = tier
+        self.k, self.quorum = tier.scheme.k, tier.write_quorum
+        self.large_block, self.small_block = tier.large_block, tier.small_block
+        self.extent_bytes = tier.extent_bytes
+        self.large_per_extent = self.extent_bytes // self.large_block
+        self.small_per_extent = self.extent_bytes // self.small_block
+        self.reserve = -(-tier.pg_size_max // 20)  # With less than this left, S2 applies.
+
+    def blocks(self, size: int) -> tuple[int, int]:
+        """Return how many large and small blocks an object takes on each member."""
+        stripes, rest = divmod(size, self.tier.stripe_size)
+        if not rest:
+            return stripes, 0
+        shard = -(-rest // self.k)
+        fragment = shard + min(BLOCK_HEADROOM, HEADER_ALLOWANCE + shard // BYTES_PER_CHECKSUM_BYTE)
+        small = -(-fragment // self.small_block)
+        return (stripes, small) if small * self.small_block < self.large_block else (stripes + 1, 0)
+
+    def extents(self, large: int, small: int) -> Extents:
+        """Return the extents that hold that many blocks."""
+        return Extents(-(-large // self.large_per_extent), -(-small // self.small_per_extent))
+
+    def with_spares(self, large: int, small: int) -> Extents:
+        """Return the extents that an active group should hold when it has used that many blocks."""
+        used, spare = self.extents(large, small), self.tier.spare_extents
+        return Extents(max(1, used.large) + spare, max(1, used.small) + spare)
+
+    def spans(self, large: Runs, small: Runs, stripe: int) -> tuple[Span, ...]:
+        """Return where one stripe's fragment lies. Only an object's last stripe can be small."""
+        for start, stop in large:
+            if stripe < stop - start:
+                return tuple(self._cut("large", start + stripe, start + stripe + 1))
+            stripe -= stop - start
+        return tuple(span for run in small for span in self._cut("small", *run))
+
+    def _cut(self, block_class: BlockClass, start: int, stop: int) -> Iterator[Span]:
+        block = self.large_block if block_class == "large" else self.small_block
+        per_extent = self.extent_bytes // block
+        while start < stop:
+            extent, first = divmod(start, per_extent)
+            count = min(stop - start, per_extent - first)
+            yield Span(block_class, extent, first * block, count * block)
+            start += count
+
+
+class BlockMap:
+    """The taken blocks of one class, as the sorted places where free and taken alternate."""
+
+    __slots__ = ("_edges", "taken")
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+        self.taken = 0
+
+    def flip(self, runs: Runs, sign: int) -> None:
+        """Take free runs (`sign` 1) or free taken ones (-1). Either way their edges flip."""
+        edges = self._edges
+        for start, stop in runs:
+            self.taken += sign * (stop - start)
+            if edges and edges[-1] == start:
+                edges[-1] = stop
+                continue
+            for edge in start, stop:
+                index = bisect_left(edges, edge)
+                if index < len(edges) and edges[index] == edge:
+                    del edges[index]
+                else:
+                    edges.insert(index, edge)
+
+    def lowest_free(self, count: int) -> Runs:
+        """Return the first `count` free blocks. They need not be neighbours."""
+        runs, edges, start, index = [], self._edges, 0, 0
+        while count and index < len(edges):
+            if length := min(count, edges[index] - start):
+                runs.append((start, start + length))
+                count -= length
+            start, index = edges[index + 1], index + 2
+        return (*runs, (start, start + count)) if count else tuple(runs)

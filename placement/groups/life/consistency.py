@@ -1,0 +1,140 @@
+"""Loading rows. Any that do not fit the others are refused here, before they can do harm."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any
+
+from placement.groups.life import rows
+from placement.groups.life.membership import check_topology
+from placement.groups.life.rows import ROW_TYPES, Row
+from placement.groups.life.saving import from_json
+from placement.groups.life.state import State
+from placement.groups.life.values import Extents, Runs
+from placement.topology.errors import InputError
+
+
+def load_checked(stored: Iterable[Row | str]) -> State:
+    by_type: defaultdict[type, list[Any]] = defaultdict(list)
+    for item in stored:
+        row = from_json(item) if isinstance(item, str) else item
+        if type(row) not in ROW_TYPES:
+            raise InputError(f"{type(row).__name__} is not a row")
+        by_type[type(row)].append(row)
+    state = State()
+    for kind in ROW_TYPES:  # Each type refers only to those before it.
+        keys = set()
+        for row in by_type[kind]:
+            if not _FITS[kind](state, row) or row.key in keys:
+                raise InputError(f"the row {row!r:.200} is repeated, or does not fit the others")
+            keys.add(row.key)
+            state.put(None, row)
+            state.journal.clear()
+        if kind is rows.DiskRow and state.settings.sites:
+            check_topology(state)
+    _check_blocks([*by_type[rows.ObjectRow], *by_type[rows.RestingRow]])
+    return state
+
+
+def _instance(state: State, row: rows.InstanceRow) -> bool:
+    clash = row.instance.state != "expelled" and row.instance.name in state.live
+    return bool(state.tiers) and not (clash or row.instance.disks or row.position.subdomain)
+
+
+def _disk(state: State, row: rows.DiskRow) -> bool:
+    known = (row.id.instance, row.holder) in state.instances and row.disk.tier in state.tiers
+    return known and row.id.name == row.disk.name
+
+
+def _group(state: State, row: rows.GroupRow) -> bool:
+    if row.tier not in state.tiers or row.site not in state.settings.sites:
+        return False
+    fragments = range(state.tiers[row.tier].tier.scheme.width)
+    moved = [move.share for move in row.moves]
+    serials = [*row.serials, *[share.serial for share in moved]]
+    return (
+        0 <= row.id < state.settings.next_group
+        and len(row.members) == len(row.serials) == len(row.intended) == len(fragments)
+        and all(disk in state.disks for disk in (*row.members, *[share.disk for share in moved]))
+        and all(share.group == row.id and share.fragment in fragments for share in moved)
+        and all(fragment in fragments for fragment in row.off_position)
+        and len(set(serials)) == len(serials)
+        and max(serials) < row.next_serial
+        and row.n >= 0
+        and row.asked.covers(row.extents)
+        and row.extents.covers(Extents())
+        and not (row.state == "new" and (row.site, row.tier, row.chain) in state.forming)
+    )
+
+
+def _errand(state: State, row: rows.ErrandRow) -> bool:
+    group = state.groups.get(row.share.group)
+    return bool(group and group.tier == row.tier and row.change and row.share.disk in state.disks)
+
+
+def _space(state: State, row: rows.SpaceRow) -> bool:
+    group = state.groups.get(row.group)
+    if group is None or group.state == "draining":
+        return True  # Its owner has yet to hear of that.
+    used = state.geometry[group.tier].extents(row.large, row.small)
+    return min(row.large, row.small, row.size) >= 0 and group.extents.covers(used)
+
+
+def _waiting(state: State, row: rows.WaitingRow) -> bool:
+    return row.tier in state.tiers and 0 < row.size <= state.tiers[row.tier].tier.pg_size_max
+
+
+def _object(state: State, row: rows.ObjectRow) -> bool:
+    group, space = state.groups.get(row.group), state.spaces.get(row.group)
+    if not (group and space and group.state in ("active", "sealed") and row.size > 0):
+        return False
+    counts = tuple(sum(stop - start for start, stop in runs) for runs in (row.large, row.small))
+    request = row.request
+    return (
+        _within(row, space)
+        and counts == state.geometry[group.tier].blocks(row.size)
+        and row.id not in state.waiting
+        and (row.state == "writing") == (request is not None)
+        and (
+            not request
+            or (request.id, request.size, request.tier) == (row.id, row.size, group.tier)
+        )
+    )
+
+
+def _resting(state: State, row: rows.RestingRow) -> bool:
+    space = state.spaces.get(row.group)
+    return bool(row.large or row.small) and (space is None or _within(row, space))
+
+
+def _within(row: rows.ObjectRow | rows.RestingRow, space: rows.SpaceRow) -> bool:
+    classes = (row.large, space.large), (row.small, space.small)
+    return all(0 <= start < stop <= end for runs, end in classes for start, stop in runs)
+
+
+def _check_blocks(takers: list[rows.ObjectRow | rows.RestingRow]) -> None:
+    for block_class in "large", "small":
+        runs: Callable[[object], Runs] = attrgetter(block_class)
+        taken = sorted((row.group, *run) for row in takers for run in runs(row))
+        for (group, _, stop), (next_group, start, _) in pairwise(taken):
+            if group == next_group and start < stop:
+                raise InputError(f"{block_class} block {start} of group {group} is given twice")
+
+
+_FITS: dict[type, Callable[[State, Any], bool]] = {
+    rows.SettingsRow: lambda _, row: bool(row.sites) and row.next_group >= 0,
+    rows.TierRow: lambda state, _: bool(state.settings.sites),
+    rows.InstanceRow: _instance,
+    rows.DiskRow: _disk,
+    rows.ChainRow: lambda state, row: row.tier in state.tiers and row.length > 0,
+    rows.GroupRow: _group,
+    rows.ErrandRow: _errand,
+    rows.SpaceRow: _space,
+    rows.WaitingRow: _waiting,
+    rows.ObjectRow: _object,
+    rows.RestingRow: _resting,
+    rows.RestartRow: lambda state, _: bool(state.tiers),
+}

@@ -1,0 +1,260 @@
+"""What can happen. A `ClusterEvent` changes only cluster rows, an `OwnerEvent` only owner rows.
+
+The embedder sends most of them. Those at the end of each half are the follow-ups by which the
+cluster and the owners talk to each other.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from attrs import field, frozen
+
+from placement.groups.life.actions import Allocate, Location, Put, Release, Repair
+from placement.groups.life.rows import ObjectRow, RestingRow, SpaceRow, WaitingRow
+from placement.groups.life.values import DiskId, Extents, Share
+from placement.groups.values import Refusal
+from placement.topology.tiers import Tier
+from placement.topology.values import Disk, DiskState, Instance, InstanceState, Topology
+
+
+def _shares(shares: Iterable[Share]) -> tuple[Share, ...]:
+    return tuple(shares)
+
+
+@frozen
+class Form:
+    """Start a cluster. This fixes its sites and its replication factor."""
+
+    topology: Topology
+
+
+@frozen
+class Joined:
+    """A new instance with empty disks. Each reuse of a name is the next `incarnation`."""
+
+    instance: Instance
+    incarnation: int = 0
+
+
+@frozen
+class InstanceChanged:
+    """An instance went `offline`, came `online`, or was `expelled`, which is final."""
+
+    name: str
+    state: InstanceState
+    incarnation: int = 0
+
+
+@frozen
+class DiskAdded:
+    """A new, empty disk. It takes the place of a failed one with its name or its subdomain."""
+
+    instance: str
+    disk: Disk
+    incarnation: int = 0
+
+
+@frozen
+class DiskChanged:
+    """A disk has a new state; `failed` is final. `active` also forgets that it refused extents."""
+
+    disk: DiskId
+    state: DiskState
+
+
+@frozen
+class DiskRemoved:
+    """A disk was taken out, with whatever it still held."""
+
+    disk: DiskId
+
+
+@frozen
+class TierAdded:
+    """Declare a tier, and the storage classes that pick it, before its disks are added."""
+
+    tier: Tier
+    storage_classes: tuple[str, ...] = ()
+
+
+@frozen
+class RestorePlacement:
+    """Move asymmetric groups back to their intended positions: all, or those that match."""
+
+    site: str | None = None
+    tier: str | None = None
+    group: int | None = None
+
+
+@frozen
+class Done:
+    """A disk has carried out the action."""
+
+    action: Allocate | Release
+
+
+@frozen
+class Refused:
+    """A disk has no room for the extents."""
+
+    action: Allocate
+
+
+@frozen
+class OpenGroup:
+    """An owner asks for group `n` of its chain, with at least these extents."""
+
+    owner: str
+    tier: str
+    n: int
+    extents: Extents
+
+
+@frozen
+class Grow:
+    """An owner asks for more extents."""
+
+    group: int
+    epoch: int
+    extents: Extents
+
+
+@frozen
+class Seal:
+    """An owner will never write beyond these extents."""
+
+    group: int
+    epoch: int
+    extents: Extents
+
+
+@frozen
+class Drain:
+    """An owner has no object left in a sealed group."""
+
+    group: int
+    epoch: int
+
+
+@frozen
+class Switch:
+    """An owner has every object's fragment on the share that is to replace a member."""
+
+    group: int
+    epoch: int
+    serial: int
+
+
+@frozen
+class Write:
+    """Find room for an object. `id` must never name another object; a UUID will do."""
+
+    id: str
+    size: int
+    owner: str
+    deadline: float = math.inf
+    storage_class: str = "standard"
+
+
+@frozen
+class Written:
+    """A `Put` is over, and nothing more will be sent. The `missed` shares lack some of it."""
+
+    put: Put
+    missed: tuple[Share, ...] = field(default=(), converter=_shares)
+
+
+@frozen
+class Delete:
+    """Free an object's blocks, or give up its write."""
+
+    id: str
+
+
+@frozen
+class Damaged:
+    """These shares of a location gave a bad fragment, or none."""
+
+    location: Location
+    shares: tuple[Share, ...] = field(converter=_shares)
+
+
+@frozen
+class StartRepair:
+    """Ask for the `Repair` of an object. Its blocks stay its own until `Repaired`."""
+
+    id: str
+
+
+@frozen
+class Repaired:
+    """A `Repair` is over, and nothing more will be sent. The `missed` targets lack some of it."""
+
+    repair: Repair
+    missed: tuple[Share, ...] = field(default=(), converter=_shares)
+
+
+@frozen
+class Tick:
+    """Time has passed for one owner, or for all. Send it about once a second."""
+
+    owner: str | None = None
+
+
+@frozen
+class Restarted:
+    """One instance's process has started again, or all have. What was in flight is lost."""
+
+    owner: str | None = None
+
+
+@frozen
+class Adopted:
+    """The rows that an inherited group's last owner kept for it."""
+
+    owner: str
+    group: int
+    rows: tuple[SpaceRow | ObjectRow | RestingRow, ...] = ()
+
+
+@frozen
+class Review:
+    """The cluster has changed an owner's groups, or what it could form."""
+
+    owner: str
+    groups: tuple[int, ...] = ()
+
+
+@frozen
+class NoGroup:
+    """The cluster cannot form a group with these extents."""
+
+    owner: str
+    tier: str
+    extents: Extents
+    refusal: Refusal
+
+
+@frozen
+class PassOn:
+    """Another owner has no group with a quorum for this write (Q1)."""
+
+    request: WaitingRow
+
+    @property
+    def owner(self) -> str:
+        """The instance that is to take the write."""
+        return self.request.owner
+
+
+ClusterEvent = (
+    Form | Joined | InstanceChanged | DiskAdded | DiskChanged | DiskRemoved | TierAdded
+    | RestorePlacement | Done | Refused | OpenGroup | Grow | Seal | Drain | Switch
+)  # fmt: skip
+OwnerEvent = (
+    Write | Written | Delete | Damaged | StartRepair | Repaired | Tick | Restarted | Adopted
+    | Review | NoGroup | PassOn
+)  # fmt: skip
+Event = ClusterEvent | OwnerEvent

@@ -1,0 +1,90 @@
+"""Indexes over an owner's rows: each group's blocks and objects, and each owner's free space."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+
+from placement.groups.life.blocks import BlockMap
+from placement.groups.life.rows import ObjectRow, RestingRow
+
+Kind = tuple[bool, bool]  # Whether a write needs large blocks, and whether it needs small ones.
+
+
+class Ledger:
+    """One group's taken blocks, and its objects by the shares that hold them.
+
+    Objects that are still being written, or already deleted, are listed under `None`.
+    """
+
+    __slots__ = ("large", "objects", "size", "small")
+
+    def __init__(self) -> None:
+        self.large, self.small = BlockMap(), BlockMap()
+        self.objects: dict[tuple[int, ...] | None, dict[str, None]] = {}
+        self.size = 0
+
+    def flip(self, row: ObjectRow | RestingRow, sign: int) -> None:
+        if row.large:
+            self.large.flip(row.large, sign)
+        if row.small:
+            self.small.flip(row.small, sign)
+
+    def enter(self, row: ObjectRow) -> bool:
+        """List an object, and return whether no other has the same holders."""
+        self.size += row.size
+        held = None if row.state == "writing" or row.deleted else row.held
+        if held in self.objects:
+            self.objects[held][row.id] = None
+            return False
+        self.objects[held] = {row.id: None}
+        return held is not None
+
+    def leave(self, row: ObjectRow) -> bool:
+        """Unlist an object, and return whether no other had the same holders."""
+        self.size -= row.size
+        held = None if row.state == "writing" or row.deleted else row.held
+        del self.objects[held][row.id]
+        if self.objects[held]:
+            return False
+        del self.objects[held]
+        return held is not None
+
+    def all_on(self, serial: int) -> bool:
+        """Whether one share has a good fragment of every stored object."""
+        return all(held is None or serial in held for held in self.objects)
+
+
+class Lane:
+    """One owner's groups in one tier: the active ones by age, and the sealed ones by their room."""
+
+    def __init__(self) -> None:
+        self.active: list[int] = []
+        self.waiting: set[str] = set()
+        self.rooms: dict[Kind, list[tuple[int, int]]] = {
+            kind: [] for kind in ((True, False), (False, True), (True, True))
+        }
+        self._listed: dict[int, tuple[int, int]] = {}
+
+    def set_room(self, group: int, large: int, small: int) -> None:
+        """Note how many blocks of each class a sealed group can take at most."""
+        for kind, room in _rooms(*self._listed.pop(group, (0, 0))):
+            del self.rooms[kind][bisect_left(self.rooms[kind], (room, group))]
+        for kind, room in _rooms(large, small):
+            insort(self.rooms[kind], (room, group))
+            self._listed[group] = large, small
+
+    def with_room(self, large: int, small: int, most: int | None) -> Iterator[int]:
+        """Yield sealed groups that may have room for the blocks, the tightest fit first."""
+        rooms = self.rooms[large > 0, small > 0]
+        start = bisect_left(rooms, (large or small, -1))
+        return (group for _, group in rooms[start : None if most is None else start + most])
+
+
+def _rooms(large: int, small: int) -> Iterator[tuple[Kind, int]]:
+    if large:
+        yield (True, False), large
+    if small:
+        yield (False, True), small
+    if large and small:
+        yield (True, True), large

@@ -1,0 +1,222 @@
+"""The cluster's machine for one group (S3, S4, F6, F7).
+
+An event notes what it brings and calls `tend`, which takes the group as far as its rows and its
+disks allow. So the order in which answers and failures arrive does not matter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from attrs import evolve
+
+from placement.groups.life import events
+from placement.groups.life.actions import Allocate, Release
+from placement.groups.life.errands import (
+    action_for,
+    allocating,
+    ask,
+    can_give,
+    errand_of,
+    errands_on,
+)
+from placement.groups.life.formation import continue_formation
+from placement.groups.life.replacement import cancel_moves, plan_moves, settle_moves, switch
+from placement.groups.life.rows import ChainRow, GroupRow
+from placement.groups.life.seating import bench_of
+from placement.groups.life.state import State
+from placement.groups.life.transitions import GROUP, GroupCause
+from placement.groups.life.values import DiskId, EventError, Extents
+
+
+def tend(state: State, group: GroupRow) -> None:
+    """Store a group's new row, after making every change that is now due."""
+    old = state.groups[group.id]
+    if group.state == "new":
+        group = _form(state, group)
+    if group.state in ("active", "sealed"):
+        group = _hand_over(state, group)
+        if group.moves:
+            group = settle_moves(state, group)
+        if group.asked != group.extents and not allocating(state, group):
+            group = evolve(group, extents=group.asked)
+    if group != old:
+        state.put(old, group)
+        state.review(group.owner, group.id)
+    group = state.groups[group.id]
+    if group.state == "draining":
+        if group.id not in state.errands:
+            state.drop(group)
+    elif group.state != "new" and group.owner and state.settings.formed:
+        moved = plan_moves(state, group)
+        if moved is not group:
+            state.put(group, moved)
+
+
+def tend_all(state: State, groups: Iterable[int]) -> None:
+    """Tend groups. Those with the most members lost get the first pick of the free disks."""
+
+    def urgency(group: GroupRow) -> tuple[int, int]:
+        return -[state.health(disk) for disk in group.members].count("lost"), group.id
+
+    for group in sorted((state.groups[each] for each in groups), key=urgency):
+        tend(state, group)
+
+
+def advance_formation(state: State) -> None:
+    """Go on with initial formation. What failed meanwhile is replaced when it ends (F2)."""
+    if not state.settings.formed:
+        tend_all(state, list(state.forming.values()))
+        if continue_formation(state):
+            tend_all(state, list(state.groups))
+            for owner in state.live:
+                state.review(owner)
+
+
+def _after(group: GroupRow, cause: GroupCause) -> GroupRow:
+    return evolve(group, state=GROUP[group.state, cause])
+
+
+def _form(state: State, group: GroupRow) -> GroupRow:
+    waits, health = allocating(state, group), {state.health(disk) for disk in group.members}
+    orphaned = group.owner not in state.live
+    if not (waits or orphaned or "lost" in health):
+        old = state.chains.get((group.site, group.tier, group.chain))
+        state.put(old, ChainRow(group.site, group.tier, group.chain, group.n + 1))
+        return _after(group, "allocated")
+    if state.settings.formed:
+        doomed = health != {"up"} or any(errand.refused for errand in waits)
+    else:  # An initial group waits, unless it can start afresh on a new disk in the same position.
+        doomed = "lost" in health and _plannable(state, group)
+    return _give_back(state, _after(group, "cancelled")) if doomed or orphaned else group
+
+
+def _plannable(state: State, group: GroupRow) -> bool:
+    bench = bench_of(state, group.site, group.tier)
+    holder = bench.pool.owners.get(group.owner or "")
+    return bool(holder and bench.chooser.as_planned(holder, group.n))
+
+
+def _give_back(state: State, group: GroupRow) -> GroupRow:
+    for share in group.shares:
+        ask(state, group, share, group.asked, Extents())
+    return evolve(group, asked=Extents(), extents=Extents(), moves=(), shortage=None)
+
+
+def _hand_over(state: State, group: GroupRow) -> GroupRow:
+    if group.owner in state.live:
+        return group
+    holders = [disk.instance for disk in group.members if state.health(disk) != "lost"]
+    heirs = [name for name in holders if state.online(name)]
+    heirs.sort(key=lambda name: state.live[name].position != group.chain)
+    if heirs:
+        return evolve(group, owner=heirs[0], epoch=group.epoch + 1)
+    # F7: with nobody else to take it, the group goes to whoever fills its chain's position.
+    holders_at = bench_of(state, group.site, group.tier).pool.owners
+    heir = next((name for name, each in holders_at.items() if each.position == group.chain), None)
+    if heir and state.online(heir):
+        return evolve(group, owner=heir, epoch=group.epoch + 1)
+    return evolve(group, owner=None, epoch=group.epoch + (group.owner is not None))
+
+
+def retry_stuck(state: State, disk: DiskId, reasons: Iterable[str]) -> None:
+    """Try again the degraded groups that this disk might help."""
+    row = state.disks[disk]
+    site, tier = state.holder(row).instance.site, row.disk.tier
+    tend_all(state, [group for why in reasons for group in state.stuck[site, tier, why]])
+
+
+def done(state: State, event: events.Done) -> None:
+    action, share = event.action, event.action.share
+    errand = errand_of(state, share)
+    if errand is None or action_for(errand) != action:
+        if isinstance(action, Allocate):
+            _undo_late_allocation(state, action)
+        return
+    joining = state.geometry[errand.tier].tier.joining_bytes
+    was_full = state.free(share.disk) < joining
+    state.drop(errand)
+    tend(state, state.groups[share.group])
+    if errand.change < 0 and state.free(share.disk) >= joining:
+        retry_stuck(
+            state, share.disk, ["no_room", "not_enough_domains"] if was_full else ["no_room"]
+        )
+    if not state.forming or errand.change < 0:
+        advance_formation(state)
+
+
+def _undo_late_allocation(state: State, action: Allocate) -> None:
+    """An `Allocate` that a `Release` overtook would leave its extents behind for ever."""
+    group, share = state.groups.get(action.share.group), action.share
+    keep = group.asked if group and share in group.shares else Extents()
+    state.disk(share.disk)
+    if not keep.covers(action.extents) and state.health(share.disk) != "lost":
+        state.actions.append(Release(share, keep))
+
+
+def refused(state: State, event: events.Refused) -> None:
+    share = event.action.share
+    errand = errand_of(state, share)
+    if errand is None or errand.refused or action_for(errand) != event.action:
+        return
+    disk, extent = state.disks[share.disk], state.geometry[errand.tier].extent_bytes
+    unanswered = sum(max(0, each.change) for each in errands_on(state, share.disk))
+    state.put(disk, evolve(disk, limit=max(0, state.given[share.disk] - unanswered * extent)))
+    state.put(errand, evolve(errand, refused=True))
+    group = state.groups[share.group]
+    state.review(group.owner, group.id)
+    tend(state, group)
+
+
+def _asked_by_owner(
+    state: State, event: events.Grow | events.Seal | events.Drain | events.Switch
+) -> GroupRow | None:
+    group = state.groups.get(event.group)
+    return group if group and group.epoch == event.epoch else None
+
+
+def grow(state: State, event: events.Grow) -> None:
+    group = _asked_by_owner(state, event)
+    if not group or group.state != "active" or group.asked != group.extents:
+        return
+    extents = group.asked.raised_to(event.extents)
+    if can_give(state, group, extents):
+        for share in group.shares:
+            ask(state, group, share, group.asked, extents)
+        tend(state, evolve(group, asked=extents))
+
+
+def seal(state: State, event: events.Seal) -> None:
+    group = _asked_by_owner(state, event)
+    if group and (group.state, "sealed") in GROUP and group.extents.covers(event.extents):
+        group = cancel_moves(state, group, [move for move in group.moves if not move.ready])
+        for share in group.shares:
+            ask(state, group, share, group.asked, event.extents)
+        tend(state, evolve(_after(group, "sealed"), asked=event.extents, extents=event.extents))
+
+
+def drain(state: State, event: events.Drain) -> None:
+    group = _asked_by_owner(state, event)
+    if group and (group.state, "emptied") in GROUP:
+        tend(state, _give_back(state, _after(group, "emptied")))
+
+
+def switch_member(state: State, event: events.Switch) -> None:
+    group = _asked_by_owner(state, event)
+    for move in group.moves if group else ():
+        if group and move.ready and move.share.serial == event.serial:
+            tend(state, switch(state, group, move))
+
+
+def restore_placement(state: State, event: events.RestorePlacement) -> None:
+    for what, name, known in (
+        ("site", event.site, state.settings.sites),
+        ("tier", event.tier, state.tiers),
+        ("group", event.group, state.groups),
+    ):
+        if name is not None and name not in known:
+            raise EventError(f"there is no {what} {name!r:.80}")
+    for (site, tier), groups in sorted(state.asymmetric.items()):
+        if event.site in (None, site) and event.tier in (None, tier):
+            for group in sorted(groups if event.group is None else groups & {event.group}):
+                tend(state, evolve(state.groups[group], restoring=True))

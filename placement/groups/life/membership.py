@@ -1,0 +1,208 @@
+"""The cluster's machine for instances, disks and tiers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+from typing import get_args
+
+from attrs import evolve
+
+from placement.groups.life import events
+from placement.groups.life.errands import errands_on, resend
+from placement.groups.life.formation import record_tiers
+from placement.groups.life.lifecycle import advance_formation, tend_all
+from placement.groups.life.rows import DiskRow, InstanceRow, SettingsRow, Shortage, TierRow
+from placement.groups.life.seating import describe, seating, with_disks
+from placement.groups.life.state import State
+from placement.groups.life.values import DiskId, EventError
+from placement.topology.errors import require_whole
+from placement.topology.positions import Position, instance_positions, replication_factor
+from placement.topology.values import Instance
+
+
+def form(state: State, event: events.Form) -> None:
+    if state.settings.sites:
+        raise EventError(
+            "the cluster exists already; change it with Joined, DiskAdded and the like"
+        )
+    topology = event.topology
+    factor = replication_factor(topology)
+    state.put(None, SettingsRow(topology.sites, factor, topology.storage_classes))
+    for tier in topology.tiers:
+        state.put(None, TierRow(tier))
+    placed = zip(topology.instances, instance_positions(topology), strict=True)
+    for instance, position in sorted(placed, key=lambda pair: pair[0].state != "expelled"):
+        _register(state, instance, position)
+    record_tiers(state, checked=False)
+    advance_formation(state)
+
+
+def joined(state: State, event: events.Joined) -> None:
+    instance = event.instance
+    known = state.instances.get((instance.name, event.incarnation))
+    if known and known is state.live.get(instance.name):
+        if known.instance == evolve(instance, disks=(), state=known.instance.state):
+            return
+        raise EventError(f"{instance.name} has joined already, with another description")
+    _require_next(instance.name, event.incarnation, next_instance(state, instance.name))
+    if instance.name in state.live or instance.state == "expelled":
+        raise EventError(
+            f"only a live instance can join, and only under a free name: {instance.name}"
+        )
+    row = _register(state, instance, _position_for(state, instance))
+    state.review(instance.name)
+    _react(state, row, state.disks_of[instance.name, row.incarnation], better=True)
+
+
+def instance_changed(state: State, event: events.InstanceChanged) -> None:
+    old = state.instances.get((event.name, event.incarnation))
+    if old is None:
+        raise EventError(f"there is no incarnation {event.incarnation} of {event.name!r:.80}")
+    if old.instance.state == event.state:
+        return
+    if old.instance.state == "expelled":
+        raise EventError(f"incarnation {event.incarnation} of {event.name} is expelled for good")
+    row = evolve(old, instance=evolve(old.instance, state=event.state))
+    state.put(old, row)
+    if event.state == "expelled":
+        tend_all(state, list(state.groups_of[event.name]))
+        state.review(event.name)
+    elif event.state == "online":
+        state.review(event.name, *state.groups_of[event.name])
+    _react(
+        state, row, state.disks_of[event.name, event.incarnation], better=event.state == "online"
+    )
+
+
+def disk_added(state: State, event: events.DiskAdded) -> None:
+    holder, disk = state.instance(event.instance), event.disk
+    known = state.disks.get(DiskId(event.instance, disk.name, event.incarnation))
+    if (
+        known
+        and state.health(known.id) != "lost"
+        and known.disk == evolve(disk, state=known.disk.state)
+    ):
+        return
+    expected = next_disk(state, event.instance, disk.name)
+    _require_next(f"{event.instance}/{disk.name}", event.incarnation, expected.incarnation)
+    for other in sorted(state.disks_of[event.instance, holder.incarnation]):
+        row = state.disks[other]
+        clashes = other.name == disk.name or (row.disk.tier, row.disk.bay) == (disk.tier, disk.bay)
+        if clashes and row.disk.state == "failed" and not row.removed:
+            state.put(row, evolve(row, removed=True))
+    state.put(None, DiskRow(expected, holder.incarnation, disk))
+    state.review(event.instance)
+    _react(state, holder, [expected], better=True)
+
+
+def disk_changed(state: State, event: events.DiskChanged) -> None:
+    old = state.disk(event.disk)
+    limit = None if event.state == "active" else old.limit
+    row = evolve(old, disk=evolve(old.disk, state=event.state), limit=limit)
+    if row == old:
+        return
+    if state.health(old.id) == "lost":
+        raise EventError(f"disk {old.id} is lost for good; add its replacement with DiskAdded")
+    state.put(old, row)
+    _react(state, state.holder(row), [row.id], better=event.state == "active")
+
+
+def disk_removed(state: State, event: events.DiskRemoved) -> None:
+    row = state.disk(event.disk)
+    if not row.removed:
+        state.put(row, evolve(row, removed=True))
+        _react(state, state.holder(row), [row.id], better=False)
+
+
+def tier_added(state: State, event: events.TierAdded) -> None:
+    tier, known = event.tier, state.tiers.get(event.tier.name)
+    if known and known.tier != tier and known.subdomains is not None:
+        raise EventError(f"tier {tier.name!r} is recorded, so its settings cannot change")
+    if not known or known.tier != tier:
+        state.put(known, TierRow(tier))
+    classes = {
+        *state.settings.storage_classes,
+        *((name, tier.name) for name in event.storage_classes),
+    }
+    state.put(state.settings, evolve(state.settings, storage_classes=tuple(sorted(classes))))
+    check_topology(state)
+    record_tiers(state)
+
+
+def check_topology(state: State) -> None:
+    """Raise `InputError` unless the rows make a valid topology, other sites' instances included."""
+    if len(seating(state).topology.instances) < len(state.instances):
+        describe(state, [with_disks(state, row) for row in state.instances.values()])
+
+
+def _react(state: State, holder: InstanceRow, disks: Iterable[DiskId], *, better: bool) -> None:
+    """Do what follows from a change to some disks of one instance."""
+    if state.seating is None or better:
+        check_topology(state)
+    groups: set[int] = set()
+    for disk in sorted(disks):
+        groups |= state.groups_on[disk]
+        if state.health(disk) == "lost":
+            for errand in errands_on(state, disk):
+                groups.add(errand.share.group)
+                state.drop(errand)
+        else:
+            resend(state, disk)
+        if better:
+            for why in get_args(Shortage):
+                groups |= state.stuck[holder.instance.site, state.disks[disk].disk.tier, why]
+    tend_all(state, groups | state.groups_of[None] if better else groups)
+    for group in groups & state.groups.keys():
+        if state.groups[group].state == "active":
+            state.review(state.groups[group].owner, group)
+    record_tiers(state)
+    advance_formation(state)
+
+
+def _register(state: State, instance: Instance, position: Position) -> InstanceRow:
+    row = InstanceRow(evolve(instance, disks=()), next_instance(state, instance.name), position)
+    state.put(None, row)
+    for disk in instance.disks:
+        state.put(None, DiskRow(next_disk(state, instance.name, disk.name), row.incarnation, disk))
+    return row
+
+
+def next_instance(state: State, name: str) -> int:
+    return next(number for number in count() if (name, number) not in state.instances)
+
+
+def next_disk(state: State, instance: str, name: str) -> DiskId:
+    return next(
+        disk for number in count() if (disk := DiskId(instance, name, number)) not in state.disks
+    )
+
+
+def _require_next(name: str, incarnation: int, expected: int) -> None:
+    require_whole("incarnation", incarnation, 0)
+    if incarnation != expected:
+        raise EventError(f"a new {name} would be incarnation {expected}, not {incarnation}")
+
+
+def _position_for(state: State, instance: Instance) -> Position:
+    """Return a newcomer's position (P1, P3). Nobody else's ever changes."""
+    peers = [
+        row
+        for row in state.instances.values()
+        if (row.instance.site, row.instance.replicaset) == (instance.site, instance.replicaset)
+    ]
+    taken = {row.position: row.instance.name for row in peers if row.instance.state != "expelled"}
+    bare, numbered = Position(instance.replicaset), Position(instance.replicaset, instance.number)
+    if len(state.settings.sites) == 1 and state.settings.replication_factor > 1:
+        position = numbered
+    else:
+        position = (
+            bare
+            if bare not in taken and (not peers or any(row.position == bare for row in peers))
+            else numbered
+        )
+    if position in taken:
+        raise EventError(
+            f"{instance.name} would take position {position}, which {taken[position]} holds"
+        )
+    return position

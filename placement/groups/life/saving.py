@@ -1,0 +1,134 @@
+"""Rows, events and actions as JSON. Each carries the name of its type and the format's version."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, get_args
+
+from placement.groups.life.actions import Action, Allocate, Release
+from placement.groups.life.events import Event
+from placement.groups.life.rows import ROW_TYPES, ObjectRow, RestingRow, Row, SpaceRow
+from placement.groups.life.values import DiskId, Extents
+from placement.topology.errors import InputError
+from placement.topology.positions import Position
+from placement.topology.sizes import GIB
+from placement.topology.text import require_small, within
+
+if TYPE_CHECKING:
+    from cattrs import Converter
+
+VERSION = 1
+MAX_STATE_BYTES = GIB // 4
+_TYPES = {kind.__name__: kind for kind in (*ROW_TYPES, *get_args(Event), *get_args(Action))}
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def to_json(value: Row | Event | Action) -> str:
+    """Return a row, an event or an action as one line of JSON."""
+    return _encode({"version": VERSION, **_tagged(value)})
+
+
+def from_json(text: str) -> Any:
+    """Return the row, event or action that `to_json` wrote, or raise `InputError`."""
+    return _untagged(_versioned(text))
+
+
+def dump_rows(rows: Iterable[Row]) -> str:
+    lines = ",\n".join(_encode(_tagged(row)) for row in rows)
+    return f'{{"version":{VERSION},"rows":[\n{lines}\n]}}\n'
+
+
+def load_rows(text: str) -> list[Any]:
+    data = _versioned(text)
+    if list(data) != ["rows"] or not isinstance(rows := data["rows"], list):
+        raise InputError("a saved cluster has a version and a list of rows, and nothing else")
+    for index, row in enumerate(rows):
+        with within(f"row {index + 1}"):
+            rows[index] = _untagged(row)
+    return rows
+
+
+def _versioned(text: str) -> dict[str, Any]:
+    require_small(len(text), MAX_STATE_BYTES)
+    try:
+        data = json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not JSON: {error}") from None
+    version = data.pop("version", None) if isinstance(data, dict) else None
+    if type(version) is not int or version != VERSION:
+        raise InputError(
+            f"this release reads saved state of version {VERSION}, not {version!r:.40}"
+        )
+    return dict(data)
+
+
+def _tagged(value: object) -> dict[str, Any]:
+    return {"type": type(value).__name__, **_converter().unstructure(value)}
+
+
+def _untagged(data: Any) -> Any:
+    from cattrs import BaseValidationError, transform_error
+
+    name = data.pop("type", None) if isinstance(data, dict) else None
+    if not isinstance(name, str) or name not in _TYPES:
+        raise InputError(f"expected a row, an event or an action, not type {name!r:.80}")
+    try:
+        return _converter().structure(data, _TYPES[name])
+    except BaseValidationError as error:
+        raise InputError(transform_error(error, name, _explain)[0][:300]) from None
+
+
+def _explain(error: BaseException, kind: type | None) -> str:
+    from cattrs.v import format_exception
+
+    return str(error) if isinstance(error, InputError) else format_exception(error, kind)
+
+
+def _exactly(data: Any, kind: type) -> Any:
+    if (type(data) is int and abs(data) >= 2**63) or type(data) is not kind:
+        raise InputError(f"expected {kind.__name__}, not {data!r:.40}")
+    return _shared(data) if kind is str else data
+
+
+def _seconds(data: Any, _: type) -> float:
+    if data == "never":
+        return math.inf
+    if type(data) is float and math.isfinite(data):
+        return data
+    return float(_exactly(data, int))
+
+
+@lru_cache(maxsize=1 << 16)
+def _shared(value: Any) -> Any:
+    """Return one copy of equal values: most of a large state is the same names over and over."""
+    return value
+
+
+@cache
+def _converter() -> Converter:
+    from cattrs import Converter
+
+    converter = Converter(forbid_extra_keys=True)
+    for kind in int, str, bool:
+        converter.register_structure_hook(kind, _exactly)
+    converter.register_structure_hook(float, _seconds)
+    converter.register_unstructure_hook(float, lambda s: "never" if s == math.inf else float(s))
+    for shared in DiskId, Position, Extents:
+        hook = partial(
+            lambda read, data, kind: _shared(read(data, kind)), converter.get_structure_hook(shared)
+        )
+        converter.register_structure_hook(shared, hook)
+    for union in Allocate | Release, SpaceRow | ObjectRow | RestingRow:
+        converter.register_unstructure_hook(union, _tagged)
+        converter.register_structure_hook(union, _member_of)
+    return converter
+
+
+def _member_of(data: Any, union: Any) -> Any:
+    value = _untagged(data)
+    if not isinstance(value, union):
+        raise InputError(f"{type(value).__name__} does not belong here")
+    return value

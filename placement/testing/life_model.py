@@ -1,0 +1,193 @@
+"""A store in memory whose messages are late, repeated and out of order, and whose disks say no.
+
+It steps the cluster and the owners separately, as a distributed server does. Blocks hold labels in
+the place of bytes, so a block that is given twice or freed too soon shows when it is read.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+
+from placement.groups.life import actions, events
+from placement.groups.life.cluster import Cluster, Outcome
+from placement.groups.life.values import DiskId, EventError, Extents, Share
+from placement.topology.values import Topology
+
+Label = tuple[str, int, int]  # An object's id, a fragment and a stripe.
+Block = tuple[str, int, int]  # A block class, an extent and an offset.
+Job = events.Event | actions.Action
+MOST_JOBS = 200_000
+DEADLINE_S = 30
+
+
+class ModelStore:
+    """A `SimulatedStore`. `trouble` is the chance of each repeat, refusal and missed fragment.
+
+    `watch` is called after every event. `history` has each event, its time and its outcome.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        seed: int = 0,
+        trouble: float = 0.03,
+        watch: Callable[[ModelStore], None] = lambda store: None,
+    ) -> None:
+        self.cluster, self.now = Cluster(), 0.0
+        self.history: list[tuple[events.Event, float, Outcome]] = []
+        self._rng, self._trouble, self._watch = random.Random(seed), trouble, watch
+        self._saved: dict[str, str | None] = {}
+        self._saved_up_to = 0
+        self._jobs: list[Job] = []
+        self._extents: dict[Share, Extents] = {}
+        self._blocks: dict[Share, dict[Block, Label]] = {}
+        self._wiped: set[DiskId] = set()
+        self._data: dict[str, bytes] = {}
+        self._inline: set[str] = set()
+        self._waiting: dict[str, Callable[[], None]] = {}
+        self.send(events.Form(topology))
+        while self._jobs and not self.cluster.formed and self._rng.random() > trouble / 10:
+            self._do(self._jobs.pop(0), trouble=0)
+
+    def send(self, event: events.Event) -> None:
+        outcome = self.cluster.step(event, self.now)
+        self.history.append((event, self.now, outcome))
+        self._jobs += [*outcome.actions, *outcome.follow_ups]
+        self._watch(self)
+
+    def put(self, name: str, data: bytes, acknowledge: Callable[[], None]) -> None:
+        if owners := self.cluster.owners():
+            self._data[name], self._waiting[name] = data, acknowledge
+            # Half of the writes go to one owner, so that its groups fill up.
+            owner = self._rng.choice([owners[0], self._rng.choice(owners)])
+            tier = self._rng.choice(self.cluster.topology.tiers).name
+            self.send(events.Write(name, len(data), owner, self.now + DEADLINE_S, tier))
+
+    def get(self, name: str) -> bytes:
+        if name not in self._inline and not self._decodable(self.cluster.locate(name)):
+            raise OSError("too few of its fragments are where the cluster says")
+        return self._data[name]
+
+    def delete(self, name: str) -> None:
+        self._jobs.append(events.Delete(name))
+
+    def wipe(self, disk: DiskId) -> None:
+        self._wiped.add(disk)
+        for share in [share for share in self._extents if share.disk == disk]:
+            del self._extents[share], self._blocks[share]
+
+    def corrupt(self, name: str, pick: int) -> None:
+        if name not in self._inline:
+            location = self.cluster.locate(name)
+            if location.row.state == "stored":
+                share = location.shares[pick % len(location.shares)]
+                self._blocks[share].pop(next(_labels(location, share))[0], None)
+                self.send(events.Damaged(location, (share,)))
+
+    def work(self, amount: int | None) -> None:
+        if amount is not None:
+            self._jobs += [events.StartRepair(each) for each in self.cluster.repairs()][:amount]
+            self._run(amount, self._trouble)
+            return
+        for _ in range(MOST_JOBS // 1000):
+            self._jobs += [events.Tick(), *map(events.StartRepair, self.cluster.repairs())]
+            before = self.cluster.rows()
+            self._run(MOST_JOBS, 0)
+            if not self._jobs and self.cluster.rows() == before:
+                return
+        raise AssertionError("the cluster never settles")
+
+    def wait(self, seconds: float) -> None:
+        self.now += seconds
+        self.send(events.Tick())
+
+    def restart(self) -> None:
+        for _, _, outcome in self.history[self._saved_up_to :]:
+            self._saved.update(outcome.records())
+        self._saved_up_to = len(self.history)
+        self.cluster = Cluster(text for text in self._saved.values() if text)
+        on_the_wire = actions.Release | events.Done | events.Delete
+        self._jobs = [job for job in self._jobs if isinstance(job, on_the_wire)]
+        self._waiting.clear()
+        self.send(events.Restarted())
+
+    def extents(self) -> Mapping[tuple[DiskId, int, int], Extents]:
+        return {(s.disk, s.group, s.serial): held for s, held in self._extents.items()}
+
+    def _run(self, most: int, trouble: float) -> None:
+        for _ in range(most):
+            if not self._jobs:
+                return
+            job = self._jobs.pop(self._rng.randrange(len(self._jobs)))
+            # A second answer to a write is harmless; writing after the first one is not allowed.
+            if self._rng.random() < trouble and not isinstance(job, actions.Location):
+                self._jobs.append(job)
+            self._do(job, trouble)
+
+    def _do(self, job: Job, trouble: float) -> None:
+        match job:
+            case actions.Allocate(share, extents) if share.disk not in self._wiped:
+                held = self._extents.get(share, Extents())
+                if not held.covers(extents) and self._rng.random() < trouble / 10:
+                    self._jobs.append(events.Refused(job))
+                else:
+                    self._resize(share, held.raised_to(extents))
+                    self._jobs.append(events.Done(job))
+            case actions.Release(share, keep):
+                if had := self._extents.get(share):
+                    self._resize(
+                        share, Extents(min(had.large, keep.large), min(had.small, keep.small))
+                    )
+                self._jobs.append(events.Done(job))
+            case actions.Put():
+                missed = [s for s in job.shares if not self._write(job, s, trouble)]
+                self._jobs.append(events.Written(job, tuple(missed)))
+            case actions.Repair():
+                sound = self._decodable(job)
+                missed = [s for s in job.targets if not (sound and self._write(job, s, trouble))]
+                self._jobs.append(events.Repaired(job, tuple(missed)))
+            case actions.Stored(name) | actions.Inline(name):
+                if isinstance(job, actions.Inline):
+                    self._inline.add(name)
+                self._waiting.pop(name, lambda: None)()
+            case actions.Adopt(owner, group):
+                self.send(events.Adopted(owner, group))
+            case _ if isinstance(job, events.Event):
+                try:
+                    self.send(job)
+                except EventError:
+                    if not isinstance(job, events.Written):  # Its write was given up meanwhile.
+                        raise
+
+    def _resize(self, share: Share, extents: Extents) -> None:
+        self._extents[share] = extents
+        blocks = self._blocks.get(share, {}).items()
+        self._blocks[share] = {at: label for at, label in blocks if at[1] < getattr(extents, at[0])}
+
+    def _write(self, location: actions.Location, share: Share, trouble: float) -> bool:
+        held, labels = self._extents.get(share, Extents()), dict(_labels(location, share))
+        if self._rng.random() < trouble or any(at[1] >= getattr(held, at[0]) for at in labels):
+            return False
+        self._blocks[share].update(labels)
+        return True
+
+    def _decodable(self, location: actions.Location) -> bool:
+        good = {
+            share.fragment
+            for share in location.shares
+            if dict(_labels(location, share)).items() <= self._blocks.get(share, {}).items()
+        }
+        return len(good) >= location.tier.scheme.k
+
+
+def _labels(location: actions.Location, share: Share) -> Iterator[tuple[Block, Label]]:
+    tier = location.tier
+    for stripe in range(location.stripes):
+        for span in location.spans(stripe):
+            block = tier.large_block if span.block_class == "large" else tier.small_block
+            for offset in range(span.offset, span.offset + span.size, block):
+                yield (
+                    (span.block_class, span.extent, offset),
+                    (location.row.id, share.fragment, stripe),
+                )

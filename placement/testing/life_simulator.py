@@ -1,0 +1,265 @@
+"""Put a store through a failure sequence, and judge it by the rules after every step.
+
+A fault is skipped if it would leave an object with fewer than `k` fragments, so any object that
+cannot be read back is the store's fault, or the library's.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol, TypeVar
+
+from attrs import evolve
+
+from placement.groups.life import events
+from placement.groups.life.cluster import Cluster
+from placement.groups.life.values import DiskId, Extents
+from placement.testing.cluster_checks import Snapshot, check_cluster, check_settled
+from placement.testing.life_steps import MOST_PICK, Step
+from placement.testing.violation import Violation
+from placement.topology.values import DiskState, InstanceState
+
+Option = TypeVar("Option")
+LARGEST_OBJECT_IN_STRIPES = 5
+
+
+class SimulatedStore(Protocol):
+    """What the simulator needs of a store. Wrap your own in these methods."""
+
+    @property
+    def cluster(self) -> Cluster:
+        """The store's state."""
+
+    def put(self, name: str, data: bytes, acknowledge: Callable[[], None]) -> None:
+        """Start to store an object under a new name. Call `acknowledge` if and when it is safe."""
+
+    def get(self, name: str) -> bytes:
+        """Read an object."""
+
+    def delete(self, name: str) -> None:
+        """Delete an acknowledged object."""
+
+    def send(self, event: events.Event) -> None:
+        """Pass an event to the cluster."""
+
+    def wipe(self, disk: DiskId) -> None:
+        """Destroy what a disk holds. The event that says so comes next."""
+
+    def corrupt(self, name: str, pick: int) -> None:
+        """Damage one fragment of an object, and then scrub it."""
+
+    def work(self, amount: int | None) -> None:
+        """Do that much of the pending work and repairs, or all of it."""
+
+    def wait(self, seconds: float) -> None:
+        """Let time pass."""
+
+    def restart(self) -> None:
+        """Lose all that is in memory, and start again from what was stored."""
+
+    def extents(self) -> Mapping[tuple[DiskId, int, int], Extents]:
+        """Return what the disks really hold, by disk, group and the share's serial."""
+
+
+class LifeSimulation:
+    """Applies steps to a store that is formed already, or forming."""
+
+    def __init__(self, store: SimulatedStore) -> None:
+        self.store = store
+        self.acknowledged: dict[str, bytes] = {}
+        self._puts = 0
+        self._view = Snapshot(store.cluster.rows())
+
+    def apply(self, step: Step) -> list[Violation]:
+        """Take one step, and return the rules that are then broken."""
+        getattr(self, f"_{step.kind}")(step.pick)
+        return self._judge([step.pick])
+
+    def finish(self) -> list[Violation]:
+        """Bring back what is away, let the store settle, and check that nothing is left undone."""
+        while self._instances("offline") or self._disks("unreachable", "maintenance"):
+            self._online(0)
+            self._revive(0, "unreachable", "maintenance")
+            self._view = Snapshot(self.store.cluster.rows())
+        self.store.work(None)
+        found = self._judge(range(len(self.acknowledged)))
+        return [*found, *check_settled(self.store.cluster.rows()), *self._leaks()]
+
+    def _judge(self, picks: Iterable[int]) -> list[Violation]:
+        rows = self.store.cluster.rows()
+        found = check_cluster(rows)
+        view = self._view = Snapshot(rows)
+        readable = True
+        for row in view.stored:
+            holders = view.holders(row)
+            if len(holders) < view.k(row):
+                found.append(
+                    Violation("F8", f"object {row.id} is down to {len(holders)} fragments")
+                )
+            readable &= [view.condition(disk) for disk in holders].count("here") >= view.k(row)
+        names = list(self.acknowledged)
+        for name in (names[pick % len(names)] for pick in picks) if names and readable else ():
+            try:
+                if self.store.get(name) != self.acknowledged[name]:
+                    found.append(Violation("Q2", f"object {name} reads back changed"))
+            except Exception as error:
+                found.append(Violation("Q2", f"object {name} cannot be read: {error!r}"))
+        return found
+
+    def _leaks(self) -> list[Violation]:
+        view, held = self._view, self.store.extents()
+        if not view.settings.formed:
+            return []
+        due = {(s.disk, s.group, s.serial): g for g in view.groups.values() for s in g.shares}
+        found = []
+        for key in sorted(due.keys() | held.keys()):
+            has, group = held.get(key, Extents()), due.get(key)
+            least, most = (group.extents, group.asked) if group else (Extents(), Extents())
+            if view.condition(key[0]) != "gone" and not (has.covers(least) and most.covers(has)):
+                found.append(Violation("S4", f"{key[0]} holds {has} of group {key[1]}, not {most}"))
+        return found
+
+    def _put(self, pick: int) -> None:
+        tier = self._view.tiers[min(self._view.tiers)].tier
+        largest = min(tier.pg_size_max, LARGEST_OBJECT_IN_STRIPES * tier.stripe_size)
+        self._puts += 1
+        name = f"object-{self._puts}"
+        data = random.Random(name).randbytes(largest * (pick + 1) ** 2 // (MOST_PICK + 1) ** 2)
+        self.store.put(name, data, lambda: self.acknowledged.update({name: data}))
+
+    def _delete(self, pick: int) -> None:
+        for name in _one_of(list(self.acknowledged), pick):
+            del self.acknowledged[name]
+            self.store.delete(name)
+
+    def _work(self, pick: int) -> None:
+        self.store.work(1 + pick % 60)
+
+    def _wait(self, pick: int) -> None:
+        self.store.wait(0.5 + pick % 4)
+
+    def _restart(self, _: int) -> None:
+        self.store.restart()
+
+    def _restore(self, _: int) -> None:
+        self.store.send(events.RestorePlacement())
+
+    def _corrupt(self, pick: int) -> None:
+        view = self._view
+        calm = not any(group.moves for group in view.groups.values())
+        here = (
+            [d for d in view.holders(row) if view.condition(d) == "here"] for row in view.stored
+        )
+        if calm and all(
+            len(disks) > view.k(row) for row, disks in zip(view.stored, here, strict=True)
+        ):
+            for name in _one_of(list(self.acknowledged), pick):
+                self.store.corrupt(name, pick)
+
+    def _lose(self, disks: Sequence[DiskId], event: events.Event) -> None:
+        view = self._view
+        for row in view.stored:
+            group = view.groups[row.group]
+            # A member may be switched at any moment, so it is only as safe as its successor.
+            switching = {
+                group.members[m.share.fragment] for m in group.moves if m.share.disk in disks
+            }
+            if len(set(view.holders(row)).difference(disks, switching)) < view.k(row):
+                return
+        for disk in disks:
+            self.store.wipe(disk)
+        self.store.send(event)
+
+    def _disks(self, *states: DiskState) -> list[DiskId]:
+        view = self._view
+        present = (disk for disk in sorted(view.disks) if view.condition(disk) != "gone")
+        return [disk for disk in present if not states or view.disks[disk].disk.state in states]
+
+    def _instances(self, *states: InstanceState) -> list[tuple[str, int]]:
+        rows = self._view.instances
+        return [key for key in sorted(rows) if rows[key].instance.state in states]
+
+    def _fail_disk(self, pick: int) -> None:
+        for disk in _one_of(self._disks(), pick):
+            self._lose([disk], events.DiskChanged(disk, "failed"))
+
+    def _remove_disk(self, pick: int) -> None:
+        for disk in _one_of(self._disks(), pick) if len(self._disks()) > 1 else ():
+            self._lose([disk], events.DiskRemoved(disk))
+
+    def _drain_disk(self, pick: int) -> None:
+        for disk in _one_of(self._disks("active"), pick):
+            self.store.send(events.DiskChanged(disk, "draining"))
+
+    def _disk_away(self, pick: int) -> None:
+        for disk in _one_of(self._disks("active"), pick):
+            self.store.send(events.DiskChanged(disk, "maintenance" if pick % 2 else "unreachable"))
+
+    def _disk_back(self, pick: int) -> None:
+        self._revive(pick, "unreachable", "maintenance", "draining")
+
+    def _revive(self, pick: int, *states: DiskState) -> None:
+        for disk in _one_of(self._disks(*states), pick):
+            self.store.send(events.DiskChanged(disk, "active"))
+
+    def _new_disk(self, pick: int) -> None:
+        view = self._view
+        latest = {(disk.instance, disk.name): disk for disk in sorted(view.disks)}
+        empty_bays = [
+            disk
+            for disk in latest.values()
+            if view.condition(disk) == "gone" and view.host(disk).instance.state != "expelled"
+        ]
+        for old in _one_of(empty_bays, pick):
+            disk = evolve(view.disks[old].disk, state="active")
+            self.store.send(events.DiskAdded(old.instance, disk, old.incarnation + 1))
+
+    def _offline(self, pick: int) -> None:
+        for name, incarnation in _one_of(self._instances("online"), pick):
+            self.store.send(events.InstanceChanged(name, "offline", incarnation))
+
+    def _online(self, pick: int) -> None:
+        for name, incarnation in _one_of(self._instances("offline"), pick):
+            self.store.send(events.InstanceChanged(name, "online", incarnation))
+
+    def _disks_of(self, name: str, incarnation: int) -> list[DiskId]:
+        rows = self._view.disks.values()
+        return [row.id for row in rows if (row.id.instance, row.holder) == (name, incarnation)]
+
+    def _expel(self, pick: int) -> None:
+        live = self._instances("online", "offline")
+        for name, incarnation in _one_of(live, pick) if len(live) > 1 else ():
+            event = events.InstanceChanged(name, "expelled", incarnation)
+            self._lose(self._disks_of(name, incarnation), event)
+
+    def _successor(self, pick: int) -> None:
+        view = self._view
+        taken = {(row.instance.site, row.position) for row in view.live.values()}
+        vacant = [
+            row
+            for (name, number), row in sorted(view.instances.items())
+            if name not in view.live
+            and (name, number + 1) not in view.instances
+            and (row.instance.site, row.position) not in taken
+        ]
+        for row in _one_of(vacant, pick):
+            had = (view.disks[d].disk for d in self._disks_of(row.instance.name, row.incarnation))
+            disks = {disk.name: evolve(disk, state="active") for disk in had}
+            instance = evolve(row.instance, disks=disks.values(), state="online")
+            self.store.send(events.Joined(instance, row.incarnation + 1))
+
+
+def simulate_life(store: SimulatedStore, steps: Iterable[Step]) -> list[Violation]:
+    """Run the steps and let the store settle. Return the first rules broken, each with its step."""
+    simulation = LifeSimulation(store)
+    for number, step in enumerate(steps):
+        if found := simulation.apply(step):
+            return [
+                evolve(each, message=f"{each.message} (step {number}: {step})") for each in found
+            ]
+    return simulation.finish()
+
+
+def _one_of(options: Sequence[Option], pick: int) -> list[Option]:
+    return [options[pick % len(options)]] if options else []

@@ -1,0 +1,97 @@
+"""Small topologies, and a driver whose disks always answer at once."""
+
+import itertools
+import math
+
+from placement import Disk, Instance, Tier, Topology
+from placement.groups import (
+    Allocate,
+    Cluster,
+    Done,
+    Form,
+    Put,
+    Release,
+    Repair,
+    Repaired,
+    StartRepair,
+    Write,
+    Written,
+)
+from placement.testing.cluster_checks import check_change, check_cluster
+
+KIB = 1024
+STRIPE = 64 * KIB
+
+
+def tier(name="standard", scheme="4+2", **settings):
+    """With 4+2 an extent holds 4 large blocks or 10 small ones, and a group 40 stripes."""
+    small = {"stripe_size": STRIPE, "extent_size": 80 * KIB, "pg_size_max": 40 * STRIPE}
+    return Tier(name, scheme, **(small | settings))
+
+
+def instance(number, bays="ab", size="64MiB", name=None, **labels):
+    disks = [Disk(f"sd{bay}", size, bay) for bay in bays]
+    return Instance(name or f"default_{number}_1", disks, {"host": f"n{number}"} | labels)
+
+
+def hosts(count=6, bays="ab", size="64MiB", **settings):
+    return Topology([tier(**settings)], [instance(i + 1, bays, size) for i in range(count)])
+
+
+def sites(count=2, per_site=2, bays="abcd", **settings):
+    instances = [
+        instance(i + 1, bays, name=f"default_{i + 1}_{site + 1}", dc=f"dc{site + 1}")
+        for site in range(count)
+        for i in range(per_site)
+    ]
+    return Topology([tier(**{"scheme": "2+1"} | settings)], instances)
+
+
+def racks(**settings):
+    return Topology([tier(**settings)], [instance(i + 1, rack=f"r{i // 4}") for i in range(12)])
+
+
+class Driver:
+    """Checks every rule after every event. Actions that `hold` accepts are left unanswered."""
+
+    def __init__(self, topology, hold=lambda action: False):
+        self.cluster, self.now, self.hold = Cluster(), 0.0, hold
+        self.ids = (f"o{number}" for number in itertools.count())
+        self.actions = self.send(Form(topology))
+
+    def handle(self, event):
+        before = self.cluster.rows()
+        outcome = self.cluster.handle(event, self.now)
+        after = self.cluster.rows()
+        assert check_cluster(after) + check_change(before, after) == []
+        return outcome
+
+    def send(self, event):
+        """Return all the actions that followed."""
+        actions = list(self.handle(event).actions)
+        for action in actions:
+            answer = {Allocate: Done, Release: Done, Put: Written, Repair: Repaired}.get(
+                type(action)
+            )
+            if answer and not self.hold(action):
+                actions += self.handle(answer(action)).actions
+        return actions
+
+    def write(self, size=STRIPE, owner="default_1_1", deadline=math.inf, storage_class="standard"):
+        """Return the last `Put`, or else the last action."""
+        actions = self.send(Write(next(self.ids), size, owner, deadline, storage_class))
+        return (only(Put, actions) or actions or [None])[-1]
+
+    def repair(self):
+        actions = []
+        while queue := list(self.cluster.repairs()):
+            for each in queue:
+                actions += self.send(StartRepair(each))
+        return actions
+
+    def row(self, group=0):
+        return self.cluster.group(group).row
+
+
+def only(kind, actions):
+    return [action for action in actions if type(action) is kind]
