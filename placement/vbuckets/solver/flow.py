@@ -58,7 +58,8 @@ class Flow:
     def break_even(self, slots: Ints) -> Ints:
         """For each slot, the price at which a new copy on another node would be a free move."""
         price: Ints = (self.price - self.holdings.new_cost).take(self.holdings.node.take(slots))
-        return price + self.holdings.cost.take(slots)
+        price += self.holdings.cost.take(slots)
+        return price
 
     def _outstanding(self) -> int:
         return int(np.maximum(self.surplus, 0).sum())
