@@ -18,7 +18,6 @@ bool sp_invert(const void *matrix, void *inverse, int order); /* destroys `matri
 /* buffers.c */
 
 int sp_add_buffer_functions(uintptr_t module);
-bool sp_overlap(sp_spans spans, size_t count, size_t first_output);
 
 /* combine.c */
 

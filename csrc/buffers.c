@@ -1,12 +1,14 @@
-/* Two things cffi cannot do at the speed that small objects need: take the addresses of a whole
+/* What cffi cannot do at the speed that small objects need: take and check the addresses of a whole
  * list of buffers, and make `bytes` objects for C to fill. These run with the GIL held. */
 #include <Python.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "core.h"
 
-/* Python 3.10's stable ABI has no Py_buffer. It has this, which later headers leave out. */
+/* Python 3.10's stable ABI has no Py_buffer. It has these, which later headers leave out. */
 PyAPI_FUNC(int) PyObject_AsReadBuffer(PyObject *, const void **, Py_ssize_t *);
+PyAPI_FUNC(int) PyObject_AsWriteBuffer(PyObject *, void **, Py_ssize_t *);
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 #define MIB ((size_t)1 << 20)
@@ -43,6 +45,55 @@ static PyObject *pin(PyObject *module, PyObject *list) {
         }
     }
     return table;
+}
+
+/* common_size(table, count) -> the size that the first `count` spans share. */
+static PyObject *common_size(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    const span *spans = (span *)PyBytes_AsString(args[0]);
+    for (Py_ssize_t i = PyLong_AsSsize_t(args[1]) - 1; i > 0; i--)
+        if (spans[i].size != spans[0].size)
+            return PyErr_Format(PyExc_ValueError, "shards must be of one size, not %zu and %zu",
+                                spans[0].size, spans[i].size);
+    return PyLong_FromSize_t(spans[0].size);
+}
+
+static bool takes_bytes(PyObject *view) {
+    void *at;
+    Py_ssize_t size;
+    if (PyObject_AsWriteBuffer(view, &at, &size) < 0) return false;
+    if (PyObject_Length(view) == size) return true;
+    PyErr_Clear(); /* Its items are wider than a byte, so they may be references to objects. */
+    PyObject *format = PyObject_GetAttrString(view, "format");
+    bool plain = format && PyUnicode_FindChar(format, 'O', 0, PY_SSIZE_T_MAX, 1) == -1;
+    Py_XDECREF(format);
+    return plain;
+}
+
+static bool overlap(span a, span b) {
+    return a.size && b.size && (uintptr_t)a.at < (uintptr_t)b.at + b.size &&
+           (uintptr_t)b.at < (uintptr_t)a.at + a.size;
+}
+
+/* check_outputs(list, table, inputs, size) raises unless each buffer after the inputs is writable
+ * and has `size` bytes that nothing else in the list shares. It cuts their spans to that size. */
+static PyObject *check_outputs(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    span *spans = (span *)PyBytes_AsString(args[1]);
+    Py_ssize_t inputs = PyLong_AsSsize_t(args[2]), count = PyList_Size(args[0]);
+    size_t size = PyLong_AsSize_t(args[3]);
+    for (Py_ssize_t i = inputs; i < count; i++) {
+        if (!takes_bytes(PyList_GetItem(args[0], i)))
+            return PyErr_Format(PyExc_TypeError, "output buffer %zd is read-only or holds objects",
+                                i - inputs);
+        if (spans[i].size < size)
+            return PyErr_Format(PyExc_ValueError, "output buffer %zd holds %zu bytes, need %zu",
+                                i - inputs, spans[i].size, size);
+        spans[i].size = size;
+        for (Py_ssize_t other = 0; other < i; other++)
+            if (overlap(spans[i], spans[other]))
+                return PyErr_Format(PyExc_ValueError,
+                                    "output buffer %zd overlaps an input or another output", i - inputs);
+    }
+    return Py_BuildValue("");
 }
 
 /* Page faults cost more than the coding does. glibc returns freed memory to the kernel once it
@@ -95,20 +146,15 @@ static PyObject *blanks(PyObject *module, PyObject *sizes) {
 
 int sp_add_buffer_functions(uintptr_t module) {
     static PyMethodDef functions[] = {
-        {"pin", pin, METH_O}, {"blank", blank, METH_O}, {"blanks", blanks, METH_O}, {NULL}};
+        {"pin", pin, METH_O},
+        {"common_size", (PyCFunction)(void *)common_size, METH_FASTCALL},
+        {"check_outputs", (PyCFunction)(void *)check_outputs, METH_FASTCALL},
+        {"blank", blank, METH_O},
+        {"blanks", blanks, METH_O},
+        {NULL},
+    };
     PyGILState_STATE gil = PyGILState_Ensure();
     int status = PyModule_AddFunctions((PyObject *)module, functions);
     PyGILState_Release(gil);
     return status;
-}
-
-/* Whether any span from `first_output` on shares a byte with one before it. */
-bool sp_overlap(sp_spans table, size_t count, size_t first_output) {
-    const span *spans = table;
-    for (const span *a = spans + first_output; a < spans + count; a++)
-        for (const span *b = spans; b < a; b++)
-            if (a->size && b->size && (uintptr_t)a->at < (uintptr_t)b->at + b->size &&
-                (uintptr_t)b->at < (uintptr_t)a->at + a->size)
-                return true;
-    return false;
 }

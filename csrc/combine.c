@@ -4,7 +4,9 @@
 #define RAID_ALIGNMENT 32
 #define STAGE_SIZE 32768
 #define SHORTEST_STAGED_RUN 512
+#define LONGEST_TILE 2048
 #define CACHE_WAY 16384
+#define NEAR 160
 
 void sp_fill_tables(sp_plan *plan, const void *rows, int count) {
     isal.ec_init_tables(plan->k, count, rows, plan->tables);
@@ -61,7 +63,7 @@ static void run_staged(const sp_plan *plan, uint8_t **shards, size_t start, size
     uint8_t *tiles[2 * MAX_SHARDS];
     bool raid6 = plan->method == SP_RAID6;
     int k = plan->k, count = k + plan->outputs;
-    size_t tile = STAGE_SIZE / (k + 2) / 64 * 64;
+    size_t tile = smaller(LONGEST_TILE, STAGE_SIZE / (k + 2) / 64 * 64);
     for (size_t at = start; at < stop; at += tile) {
         size_t size = smaller(tile, stop - at);
         for (int i = 0; i < count; i++) {
@@ -91,20 +93,21 @@ static void run_raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
     }
 }
 
-/* Shards of a round size tend to lie a multiple of a cache way apart, and then evict each other. */
-static bool crowded(uint8_t **shards, int k) {
-    int clashes = 0;
-    for (int i = 1; i < k; i++)
-        clashes += ((uintptr_t)shards[i] - (uintptr_t)shards[i - 1] + 255) % CACHE_WAY < 511;
+/* Shards of a round size tend to lie a multiple of a cache way apart. From six such shards on,
+ * multiplying them evicts enough to pay for copies. */
+static bool crowded(const sp_plan *plan, uint8_t **shards) {
+    int rows = plan->outputs - (plan->method == SP_XOR_FIRST), clashes = 0;
+    if (!rows || plan->k + rows < 6) return false;
+    for (int i = 1; i < plan->k; i++)
+        clashes += ((uintptr_t)shards[i] - (uintptr_t)shards[i - 1] + NEAR) % CACHE_WAY <= 2 * NEAR;
     return clashes >= 3;
 }
 
 void combine(const sp_plan *plan, uint8_t **shards, size_t size) {
     bool worth_staging = size >= SHORTEST_STAGED_RUN;
-    bool multiplies = plan->outputs > (plan->method == SP_XOR_FIRST);
     if (worth_staging && plan->method == SP_RAID6)
         run_raid6(plan, shards, size);
-    else if (worth_staging && multiplies && crowded(shards, plan->k))
+    else if (worth_staging && crowded(plan, shards))
         run_staged(plan, shards, 0, size);
     else
         run_kernel(plan, shards, size);

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
-from erasure._buffers import Buffer, byte_view, output_views, pin_apart
+from erasure._buffers import Buffer, byte_view, miscount
 from erasure._errors import ErasureError, NotEnoughFragments, SetAside, StreamError
 from erasure._format import MATRIX_NUMBERS, Stripe, checked_identity, fragment_size
-from erasure._isal import blank, blanks, ffi, lib, pin
+from erasure._isal import blank, blanks, check_outputs, ffi, lib, pin
 from erasure._shards import ShardCodec
 from erasure._triage import Health, triage
 
@@ -60,10 +60,13 @@ class Codec(ShardCodec):
 
     def encode_into(self, data: Buffer, out: Iterable[Buffer]) -> int:
         """Write the fragments to the start of k+m buffers, and return the size of each."""
-        source = byte_view(data)
-        size = fragment_size(len(source), self._k)
-        held = [source, *output_views(out, self._k + self._m, size)]
-        _encode(self._scheme, self._planner.encoding, pin_apart(held, 1), 1)
+        source = data if type(data) is bytes else byte_view(data)
+        size, held = fragment_size(len(source), self._k), [source, *out]
+        if len(held) != 1 + self._k + self._m:
+            raise miscount("output buffers", self._k + self._m, len(held) - 1)
+        spans = pin(held)
+        check_outputs(held, spans, 1, size)
+        _encode(self._scheme, self._planner.encoding, spans, 1)
         return size
 
     def encode_many(self, objects: Iterable[Buffer]) -> list[list[bytes]]:
@@ -102,10 +105,10 @@ class Codec(ShardCodec):
         while True:
             spans, sources, length = self._choose(held, identity)
             if length >= 0:
-                (view,) = output_views([out], 1, length)
-                pin_apart([*held, view], len(held))
+                buffers = [*held, out]
+                check_outputs(buffers, pin(buffers), len(held), length)
                 plan = self._planner.decoding(sources)
-                if _decode(plan, spans, length, ffi.from_buffer(view), True):
+                if _decode(plan, spans, length, ffi.from_buffer(buffers[-1]), True):
                     return length
             stripe, _, held = self._good_of_object(held, identity)
             identity = stripe.identity

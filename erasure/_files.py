@@ -2,16 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 
 from erasure._buffers import Buffer
 from erasure._codec import Codec
-from erasure._errors import AmbiguousFragments, ErasureError
+from erasure._errors import AmbiguousFragments, NotEnoughFragments
 from erasure._format import HEADER_SIZE, Manifest, Stripe
 from erasure._io import FragmentFile, Reader, Writer, map_ahead, read_fully, write_fully
-from erasure._streams import STRIPE_SIZE, ChainReader, ChainWriter, fill, stream_error, working_on
-from erasure._triage import Health, read_header
+from erasure._streams import (
+    STRIPE_SIZE,
+    ChainReader,
+    ChainWriter,
+    decode_stripe,
+    fill,
+    stream_error,
+)
+from erasure._triage import Health, sound_header
 
 _BYTES_PER_TASK = 3 << 20
 
@@ -59,10 +65,8 @@ def _pieces(source: Reader, size: int) -> Iterator[bytes]:
 def _stripe_size(codec: Codec, headers: list[bytes]) -> int:
     """What most of the files say that the first stripe holds."""
     indices: dict[Stripe, set[int]] = defaultdict(set)
-    for header in headers:
-        with suppress(ErasureError):
-            stripe, index = read_header(header)
-            indices[stripe].add(index)
+    for stripe, index in filter(None, map(sound_header, headers)):
+        indices[stripe].add(index)
     first = [s for s in indices if s[:3] == (codec.matrix, codec.k, codec.m) and not s.number]
     rivals = [stripe for stripe in first if len(indices[stripe]) >= codec.k]
     if len({stripe.length for stripe in rivals}) > 1:
@@ -103,14 +107,9 @@ def decode_stream(
 
     It is complete only if the iteration ends without an error. None stands for a lost file.
     """
-
-    def decode(item: tuple[Stripe, list[Buffer]]) -> bytes:
-        stripe, fragments = item
-        with working_on(stripe):
-            return codec.decode(fragments, identity=stripe.identity)
-
     stream = _StoredStream(codec, sources, manifest)
-    return map_ahead(decode, stream, threads, _stripes_per_task(stream.stripe_size))
+    batch = _stripes_per_task(stream.stripe_size)
+    return map_ahead(lambda item: decode_stripe(codec, *item), stream, threads, batch)
 
 
 def verify_stream(
@@ -126,5 +125,7 @@ def rebuild_stream(
 ) -> None:
     """Write the original file of each index in `sinks`."""
     for stripe, fragments in _StoredStream(codec, sources, manifest):
-        with working_on(stripe):
+        try:
             _write(sinks.values(), codec.rebuild(fragments, sinks, identity=stripe.identity))
+        except NotEnoughFragments as error:
+            raise stream_error(stripe.number, error) from error

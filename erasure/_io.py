@@ -25,11 +25,13 @@ class Writer(Protocol):
 
 def read_fully(file: Reader, size: int) -> bytes:
     """`size` bytes, or fewer only at the end. Memory is taken as data arrives, not beforehand."""
-    pieces = []
+    pieces: list[bytes] = []
     while size:
         piece = file.read(min(size, _LONGEST_READ))
         if piece is None:
             raise ValueError("the file is non-blocking; push chunks to a StreamEncoder or Decoder")
+        if type(piece) is bytes and len(piece) == size and not pieces:
+            return piece
         if not piece:
             break
         pieces.append(piece)

@@ -1,10 +1,11 @@
 """Read part of an object from the fewest blocks that can be verified.
 
 A block's checksum is salted with its stripe's identity and its place, so no header need be read.
-A block that is lost or damaged is computed from the same block of k other fragments.
+Blocks that are lost or damaged are computed from the same blocks of k other fragments.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from erasure._buffers import Buffer, byte_view
@@ -25,14 +26,13 @@ class Extent(NamedTuple):
     size: int
 
 
-class _Column:
-    """The same block of all of a stripe's fragments: those wanted, and those found good or bad."""
+class _Band:
+    """The same run of blocks in all of a stripe's fragments: which are wanted, good and bad."""
 
-    __slots__ = ("bad", "good", "wanted")
-
-    def __init__(self, lost: set[int]) -> None:
+    def __init__(self, number: int, first: int, offset: int, size: int, lost: list[int]) -> None:
+        self.number, self.first_block, self.offset, self.size = number, first, offset, size
         self.wanted: list[int] = []
-        self.good: dict[int, Buffer] = {}
+        self.good: dict[int, memoryview] = {}
         self.bad = set(lost)
 
     def needs(self, k: int, width: int) -> list[int]:
@@ -64,94 +64,94 @@ class RangeRead:
     ) -> None:
         manifest.check(codec.matrix, codec.k, codec.m)
         self._codec, self._manifest = codec, manifest
-        self._pitch = codec.fragment_size(manifest.stripe_size)
-        self._columns: dict[tuple[int, int], _Column] = {}
-        self._pieces: list[tuple[_Column, int, int, int]] = []
-        self._asked: dict[Extent, tuple[int, range]] = {}
+        self._lost = codec._indices(lost, codec.k + codec.m)
+        self._bands: list[_Band] = []
+        self._pieces: list[tuple[_Band, int, int, int]] = []
+        self._asked: dict[Extent, list[_Band]] = {}
         self.failed: list[Extent] = []
-        """What was supplied but could not be used in full, and so wants repair."""
+        """The extents that could not be read or were damaged, and so want repair."""
 
-        absent = set(codec._indices(lost, codec.k + codec.m))
-        at, stop, _ = slice(start, stop).indices(manifest.length)
-        while at < stop:
-            number, inside = divmod(at, manifest.stripe_size)
-            length, shard = self._sizes(number)
-            index, offset = divmod(inside, shard)
-            block, skip = divmod(offset, BLOCK_SIZE)
-            size = min(stop - at, length - inside, shard - offset, BLOCK_SIZE - skip)
-            if (number, block) not in self._columns:
-                self._columns[number, block] = _Column(absent)
-            column = self._columns[number, block]
-            column.wanted.append(index)
-            self._pieces.append((column, index, skip, skip + size))
-            at += size
+        start, stop, _ = slice(start, stop).indices(manifest.length)
+        size = manifest.stripe_size
+        for number in range(start // size, -(-stop // size)) if start < stop else ():
+            self._plan_stripe(
+                number, max(0, start - number * size), min(size, stop - number * size)
+            )
 
     def needed(self) -> list[Extent]:
         """The extents to fetch next. Raises NotEnoughFragments if too much is lost or damaged."""
         k, width = self._codec.k, self._codec.k + self._codec.m
-        blocks = sorted(
-            (index, number, block)
-            for (number, block), column in self._columns.items()
-            for index in column.needs(k, width)
-        )
-        extents = {self._extent(*run): run[1:] for run in _runs(blocks)}
+        runs: dict[tuple[int, int], list[_Band]] = {}  # By index and the offset at which they end.
+        for band in self._bands:
+            for index in band.needs(k, width):
+                runs[index, band.offset + band.size] = [*runs.pop((index, band.offset), ()), band]
+        extents = {
+            Extent(i, run[0].offset, end - run[0].offset): run for (i, end), run in runs.items()
+        }
         self._asked.update(extents)
-        return list(extents)
+        return sorted(extents)
 
     def supply(self, extent: Extent, data: Buffer | None) -> None:
         """Hand in what was read for an extent, or None if it could not be read."""
         if extent not in self._asked:
             raise ValueError(f"{extent} was not asked for, or was supplied already")
-        number, blocks = self._asked.pop(extent)
-        run = byte_view(
-            data if type(data) is bytes else bytes(byte_view(b"" if data is None else data))
-        )
-        place = checked_identity(self._manifest.identities[number]), self._sizes(number)[0]
-
-        def is_sound(part: memoryview, size: int, block: int) -> bool:
-            held = [part]
-            return len(part) == size and lib.sp_check_blocks(pin(held), *place, extent.index, block)
-
-        if not (all_sound := is_sound(run, extent.size, blocks[0])):
+        run = data if type(data) is bytes else bytes(byte_view(b"" if data is None else data))
+        index, offset, size = extent
+        bands = self._asked.pop(extent)
+        number, first = bands[0].number, bands[0].first_block
+        stripe = checked_identity(self._manifest.identities[number]), self._length_of(number)
+        if len(run) == size and lib.sp_check_blocks(pin([run]), *stripe, index, first):
+            for band in bands:
+                band.good[index] = memoryview(run)[band.offset - offset :][: band.size]
+        else:
             self.failed.append(extent)
-        for block, at in zip(blocks, range(0, extent.size, _STRIDE), strict=True):
-            column, size = self._columns[number, block], min(_STRIDE, extent.size - at)
-            if all_sound or is_sound(run[at : at + size], size, block):
-                column.good[extent.index] = run[at : at + size - CHECKSUM_SIZE]
-            elif extent.index not in column.good:
-                column.bad.add(extent.index)
+            for band in bands:
+                band.bad.add(index)
 
     def result(self) -> bytes:
         """The bytes of the range, all verified."""
         if self.needed():
             raise ValueError("some extents are still needed")
-        for column in self._columns.values():
-            if lost := bytes(index for index in column.wanted if index not in column.good):
-                sources = bytes(sorted(column.good)[: self._codec.k])
+        for band in self._bands:
+            if lost := bytes(index for index in band.wanted if index not in band.good):
+                # The checksums between the blocks are multiplied too, and then passed over.
+                sources = bytes(sorted(band.good)[: self._codec.k])
                 plan = self._codec._planner.computing(sources, lost)
-                blocks = compute(plan, [column.good[index] for index in sources])
-                column.good.update(zip(lost, blocks, strict=True))
-        return b"".join(memoryview(column.good[i])[a:b] for column, i, a, b in self._pieces)
+                runs = compute(plan, [band.good[index] for index in sources])
+                band.good.update(zip(lost, map(byte_view, runs), strict=True))
+        parts = []
+        for band, index, start, stop in self._pieces:
+            run = band.good[index]
+            blocks = [run[at : at + BLOCK_SIZE] for at in range(0, band.size, _STRIDE)]
+            blocks[-1] = blocks[-1][: stop - (len(blocks) - 1) * BLOCK_SIZE]
+            blocks[0] = blocks[0][start:]
+            parts += blocks
+        return b"".join(parts)
 
-    def _sizes(self, number: int) -> tuple[int, int]:
-        """The bytes in a stripe, and in each of its shards."""
+    def _length_of(self, number: int) -> int:
         stripe_size = self._manifest.stripe_size
-        length = min(stripe_size, self._manifest.length - number * stripe_size)
-        return length, -(-length // self._codec.k)
+        return min(stripe_size, self._manifest.length - number * stripe_size)
 
-    def _extent(self, index: int, number: int, blocks: range) -> Extent:
-        payload = min(self._sizes(number)[1], blocks.stop * BLOCK_SIZE) - blocks.start * BLOCK_SIZE
-        offset = number * self._pitch + HEADER_SIZE + blocks.start * _STRIDE
-        return Extent(index, offset, payload + len(blocks) * CHECKSUM_SIZE)
-
-
-def _runs(blocks: list[tuple[int, int, int]]) -> Iterator[tuple[int, int, range]]:
-    """Join sorted (index, stripe number, block) triples into runs of neighbouring blocks."""
-    first = 0
-    for after, (index, number, block) in enumerate(blocks, 1):
-        if after == len(blocks) or blocks[after] != (index, number, block + 1):
-            yield index, number, range(blocks[first][2], block + 1)
-            first = after
+    def _plan_stripe(self, number: int, start: int, stop: int) -> None:
+        """Cut the stripe into bands wherever the set of wanted shards changes."""
+        shard = -(-self._length_of(number) // self._codec.k)
+        wanted = {
+            index: (max(0, start - index * shard), min(shard, stop - index * shard))
+            for index in range(start // shard, -(-stop // shard))
+        }
+        cuts = {cut for a, b in wanted.values() for cut in (a // BLOCK_SIZE, -(-b // BLOCK_SIZE))}
+        base = number * self._codec.fragment_size(self._manifest.stripe_size) + HEADER_SIZE
+        pieces = []
+        for first, after in pairwise(sorted(cuts)):
+            low, high = first * BLOCK_SIZE, min(shard, after * BLOCK_SIZE)
+            size = high - low + (after - first) * CHECKSUM_SIZE
+            band = _Band(number, first, base + first * _STRIDE, size, self._lost)
+            self._bands.append(band)
+            for index, (a, b) in wanted.items():
+                if a < high and b > low:
+                    band.wanted.append(index)
+                    pieces.append((band, index, max(a, low) - low, min(b, high) - low))
+        self._pieces += sorted(pieces, key=lambda piece: piece[1])
 
 
 def read_range(

@@ -4,31 +4,20 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from erasure._buffers import Buffer, byte_view, output_views, pin_apart
+from erasure._buffers import Buffer, byte_view, miscount
 from erasure._errors import NotEnoughFragments
 from erasure._format import MATRIX_NUMBERS
-from erasure._isal import blanks, lib, pin
+from erasure._isal import blanks, check_outputs, common_size, lib, pin
 from erasure._matrices import vandermonde_is_safe
 from erasure._plans import Plan, planner_for
 
 MAX_SHARDS = 256
 
 
-def _equal_shards(shards: Iterable[Buffer], count: int) -> tuple[list[Any], int]:
-    views: list[Any] = [s if type(s) is bytes else byte_view(s) for s in shards]
-    if len(views) != count:
-        raise ValueError(f"need {count} shards, got {len(views)}")
-    sizes = set(map(len, views))
-    if len(sizes) > 1:
-        raise ValueError(f"shards must be of one size, not {sorted(sizes)}")
-    return views, sizes.pop()
-
-
-def compute(plan: Plan, shards: Iterable[Buffer]) -> list[bytes]:
-    """Run a plan on its source shards."""
-    sources, size = _equal_shards(shards, plan.k)
-    outputs = blanks([size] * plan.outputs)
-    held = sources + outputs
+def compute(plan: Plan, sources: list[Buffer]) -> list[bytes]:
+    """Run a plan on the first k of some shards, all of which must be of one size."""
+    outputs = blanks([common_size(pin(sources), len(sources))] * plan.outputs)
+    held = [*sources[: plan.k], *outputs]
     lib.sp_combine(plan, pin(held))
     return outputs
 
@@ -91,20 +80,32 @@ class ShardCodec:
 
     def parity(self, shards: Iterable[Buffer]) -> list[bytes]:
         """The m parity shards of k data shards."""
-        return compute(self._planner.encoding, shards)
+        sources = [*shards]
+        if len(sources) != self._k:
+            raise miscount("shards", self._k, len(sources))
+        return compute(self._planner.encoding, sources)
 
     def parity_into(self, shards: Iterable[Buffer], out: Iterable[Buffer]) -> None:
         """Write the parity of k data shards to the start of m buffers, whatever they held."""
-        held, size = _equal_shards(shards, self._k)
-        held += output_views(out, self._m, size)
-        lib.sp_combine(self._planner.encoding, pin_apart(held, self._k))
+        k, held = self._k, [*shards]
+        if len(held) != k:
+            raise miscount("shards", k, len(held))
+        held.extend(out)
+        if len(held) != k + self._m:
+            raise miscount("output buffers", self._m, len(held) - k)
+        spans = pin(held)
+        check_outputs(held, spans, k, common_size(spans, k))
+        lib.sp_combine(self._planner.encoding, spans)
 
     def update_parity(self, index: int, old: Buffer, new: Buffer, parity: Iterable[Buffer]) -> None:
         """Bring m parity shards up to date, in place, after data shard `index` has changed."""
         (index,) = self._indices([index], self._k)
-        held, size = _equal_shards([old, new, *parity], 2 + self._m)
-        held[2:] = output_views(held[2:], self._m, size)
-        lib.sp_update(self._planner.updating(index), pin_apart(held, 2))
+        held = [old, new, *parity]
+        if len(held) != 2 + self._m:
+            raise miscount("parity shards", self._m, len(held) - 2)
+        spans = pin(held)
+        check_outputs(held, spans, 2, common_size(spans, len(held)))
+        lib.sp_update(self._planner.updating(index), spans)
 
     def reconstruct(
         self,
@@ -121,15 +122,14 @@ class ShardCodec:
             if len(shards) != width:
                 raise ValueError(f"list all {width} shards, with None for the lost ones")
             shards = {index: shard for index, shard in enumerate(shards) if shard is not None}
-        wanted = self._indices(range(self._k) if indices is None else indices, width)
+        wanted = range(self._k) if indices is None else self._indices(indices, width)
         present = sorted(self._indices(shards, width))
         if len(present) < self._k:
             raise NotEnoughFragments(len(present), self._k)
-        views, _ = _equal_shards([shards[index] for index in present], len(present))
-        lost = bytes(sorted(set(wanted).difference(present)))
+        lost = bytes(sorted({*wanted}.difference(present)))
         plan = self._planner.computing(bytes(present[: self._k]), lost)
-        found = dict(zip([*present, *lost], views + compute(plan, views[: self._k]), strict=True))
-        return [bytes(found[index]) for index in wanted]
+        computed = compute(plan, [shards[index] for index in present])
+        return [computed[lost.index(i)] if i in lost else bytes(shards[i]) for i in wanted]
 
     @staticmethod
     def _indices(indices: Iterable[int], limit: int) -> list[int]:

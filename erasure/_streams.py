@@ -6,16 +6,15 @@ it. So a stripe fits in one place only: after exactly the bytes that it followed
 
 import operator
 from array import array
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from erasure._buffers import Buffer, byte_view
 from erasure._codec import Codec
-from erasure._errors import AmbiguousFragments, ErasureError, NotEnoughFragments, StreamError
-from erasure._format import SHARED_HEADER_SIZE, Manifest, Stripe
+from erasure._errors import AmbiguousFragments, NotEnoughFragments, StreamError
+from erasure._format import HEADER_SIZE, SHARED_HEADER_SIZE, Manifest, Stripe
 from erasure._isal import blanks, lib, pin
-from erasure._triage import describe, read_header
+from erasure._triage import describe, sound_header
 
 STRIPE_SIZE = 1 << 20
 
@@ -28,12 +27,11 @@ class Unsealed(NamedTuple):
     digest: int
 
 
-def fill(codec: Codec, data: Buffer) -> Unsealed:
+def fill(codec: Codec, data: bytes | memoryview) -> Unsealed:
     """The costly part of encoding a stripe, which needs nothing from the stripes before it."""
-    source = byte_view(data)
-    fragments = blanks([codec.fragment_size(len(source))] * (codec.k + codec.m))
-    held = [source, *fragments]
-    return Unsealed(fragments, len(source), lib.sp_fill(codec._planner.encoding, pin(held)))
+    fragments = blanks([codec.fragment_size(len(data))] * (codec.k + codec.m))
+    held = [data, *fragments]
+    return Unsealed(fragments, len(data), lib.sp_fill(codec._planner.encoding, pin(held)))
 
 
 class ChainWriter:
@@ -110,7 +108,7 @@ class StreamEncoder:
             raise ValueError("the manifest is ready only after finish()")
         return self._manifest
 
-    def _add(self, data: Buffer) -> list[list[bytes]]:
+    def _add(self, data: bytes | memoryview) -> list[list[bytes]]:
         self._pieces, self._room = [], self._stripe_size
         return self._chain.add(fill(self._codec, data))
 
@@ -126,11 +124,10 @@ def stream_error(number: int, cause: object) -> StreamError:
     return error
 
 
-@contextmanager
-def working_on(stripe: Stripe) -> Iterator[None]:
-    """Say which stripe it was that had too few fragments."""
+def decode_stripe(codec: Codec, stripe: Stripe, fragments: list[Buffer]) -> bytes:
+    """Decode one stripe of a stream, and name it if that fails."""
     try:
-        yield
+        return codec.decode(fragments, identity=stripe.identity)
     except NotEnoughFragments as error:
         raise stream_error(stripe.number, error) from error
 
@@ -138,10 +135,9 @@ def working_on(stripe: Stripe) -> Iterator[None]:
 def _stripes_named_by(fragments: Iterable[Buffer]) -> list[Stripe]:
     found: dict[bytes, Stripe] = {}
     for fragment in fragments:
-        view = fragment if type(fragment) is bytes else byte_view(fragment)
-        if (shared := bytes(view[:SHARED_HEADER_SIZE])) not in found:
-            with suppress(ErasureError):
-                found[shared] = read_header(view)[0]
+        head = fragment if type(fragment) is bytes else bytes(byte_view(fragment)[:HEADER_SIZE])
+        if (shared := head[:SHARED_HEADER_SIZE]) not in found and (header := sound_header(head)):
+            found[shared] = header[0]
     return list(found.values())
 
 
@@ -213,8 +209,7 @@ class StreamDecoder:
         """Decode the next stripe. After an error, push it again with more fragments."""
         fragments = [*stored]
         stripe = self._chain.next_among(fragments)
-        with working_on(stripe):
-            data = self._codec.decode(fragments, identity=stripe.identity)
+        data = decode_stripe(self._codec, stripe, fragments)
         self._chain.advance(stripe)
         return data
 

@@ -40,16 +40,21 @@ def _trusted_header(fragment: Buffer, fault: int) -> tuple[Stripe, int] | None:
     return parse_header(fragment) if fault in (lib.SP_SOUND, lib.SP_BAD_BLOCK) else None
 
 
+def sound_header(fragment: bytes) -> tuple[Stripe, int] | None:
+    """What the header at the start of these bytes says, if it can be trusted."""
+    fault = blank(1)
+    lib.sp_inspect(pin([fragment]), 1, False, fault)
+    return _trusted_header(fragment, fault[0])
+
+
 def read_header(fragment: Buffer) -> tuple[Stripe, int]:
     """The stripe a fragment belongs to, and its index there. Its first 48 bytes are enough.
 
     Only the header is verified. Raises ErasureError if that is damaged.
     """
-    held, fault = [byte_view(fragment)], blank(1)
-    lib.sp_inspect(pin(held), 1, False, fault)
-    if header := _trusted_header(held[0], fault[0]):
+    if header := sound_header(bytes(byte_view(fragment)[:HEADER_SIZE])):
         return header
-    raise ErasureError("the fragment is {}: {}".format(*_FAULTS[fault[0]]))
+    raise ErasureError("the header is cut, damaged, or not of a format that this release knows")
 
 
 def _choose(stripes: dict[Stripe, dict[int, int]], k: int) -> Stripe | None:

@@ -3,7 +3,6 @@
 import operator
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from pyeclib.ec_iface import (
@@ -38,11 +37,13 @@ def _as_bytes(buffer: Buffer, call: str) -> bytes:
 
 
 def _integers(values: Iterable[int], limit: float, call: str) -> list[int]:
-    with suppress(TypeError):
+    try:
         numbers = list(map(operator.index, values))
-        if all(0 <= number < limit for number in numbers):
-            return numbers
-    raise failure(ECInvalidParameter, call)
+    except TypeError:
+        raise failure(ECInvalidParameter, call) from None
+    if numbers and (min(numbers) < 0 or max(numbers) >= limit):
+        raise failure(ECInvalidParameter, call)
+    return numbers
 
 
 def _cut(data: bytes, first_and_last: tuple[int, int]) -> bytes:
@@ -114,10 +115,10 @@ class Backend:
 
     def reconstruct(self, payloads: Iterable[Buffer], indexes: Iterable[int]) -> list[bytes]:
         fragments = [f if type(f) is bytes else _as_bytes(f, "reconstruct") for f in payloads]
-        check_sizes(fragments, "reconstruct")
         wanted = sorted(_integers(indexes, self.k + self.m, "reconstruct"))
         if (rebuilt := self._rebuild_if_sound(fragments, bytes(wanted))) is not None:
             return rebuilt
+        check_sizes(fragments, "reconstruct")
         survivors = self._survivors(fragments, "reconstruct")
         found = survivors.by_index
         if len(found) > self.k or not found.keys() >= set(wanted):
@@ -192,7 +193,7 @@ class Backend:
 
     def _code_for_writing(self) -> Any:
         self._check_open()
-        # Read at every call, as liberasurecode does: Swift sets it after it has made its drivers.
+        # Ask at every call, as liberasurecode does: Swift decides after it has made its drivers.
         legacy = os.environ.get("LIBERASURECODE_WRITE_LEGACY_CRC", "") not in ("", "0")
         return self._legacy_code if legacy else self._code
 
@@ -227,12 +228,14 @@ class Backend:
         return data if lib.sp_pyeclib_decode(plan, spans, length, data) else None
 
     def _rebuild_if_sound(self, fragments: list[bytes], wanted: bytes) -> list[bytes] | None:
-        with suppress(ArithmeticError):
+        try:
             spans, indices, length = self._survey(fragments)
-            if length >= 0 and len({*wanted, *indices}) == len(wanted) + len(indices):
-                plan = self._planner.computing(indices[: self.k], wanted)
-                return self._rebuild(plan, spans, length)
-        return None
+            if length < 0 or len({*wanted, *indices}) < len(wanted) + len(indices):
+                return None
+            plan = self._planner.computing(indices[: self.k], wanted)
+        except ArithmeticError:
+            return None
+        return self._rebuild(plan, spans, length)
 
     def _rebuild(self, plan: Plan, spans: bytes, length: int) -> list[bytes] | None:
         rebuilt = blanks([self._fragment_size(length)] * plan.outputs)

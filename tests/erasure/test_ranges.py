@@ -1,5 +1,7 @@
 """A range read equals a slice of the object, and reads little more than it returns."""
 
+from itertools import combinations
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,6 +46,19 @@ def test_any_range_under_any_bearable_harm(scheme, length, stripe_size, rng):
         assert read_range(codec, manifest, reader(files), start, stop) == data[start:stop]
 
 
+def test_every_range_between_the_edges_of_blocks_and_shards():
+    data = noise(4 * (2 * BLOCK + 10) - 3)
+    fragments = CODEC.encode(data)
+    manifest = Manifest.of(read_header(fragments[0])[0])
+    edges = [
+        i * (2 * BLOCK + 10) + b * BLOCK + d for i in range(4) for b in range(3) for d in (0, 1)
+    ]
+    for start, stop in combinations([*edges, len(data)], 2):
+        for lost in ((), (0, 2), (1, 3)):
+            got = read_range(CODEC, manifest, reader(fragments), start, stop, lost=lost)
+            assert got == data[start:stop]
+
+
 def test_the_last_five_bytes_of_an_empty_object():
     manifest = Manifest.of(read_header(CODEC.encode(b"")[0])[0])
     reading = RangeRead(CODEC, manifest, -5)
@@ -71,14 +86,20 @@ def test_no_block_is_read_twice():
     assert log == [(index, HEADER, 4 * STRIDE) for index in (0, 1, 3, 4)]
 
 
-def test_damage_costs_only_its_block_and_is_reported():
-    files = [flipped(f, HEADER + index % 4 * STRIDE) for index, f in enumerate(FRAGMENTS)]
+def test_damage_is_read_around_and_reported():
+    files = [
+        FRAGMENTS[0],
+        flipped(FRAGMENTS[1], -1),
+        FRAGMENTS[2],
+        FRAGMENTS[3][:-1],
+        *FRAGMENTS[4:],
+    ]
     reading, read = RangeRead(CODEC, MANIFEST, 0), reader(files)
     while extents := reading.needed():
         for extent in extents:
             reading.supply(extent, bytearray(read(*extent)))
     assert reading.result() == DATA
-    assert {extent.index for extent in reading.failed} == {0, 1, 2, 3, 4}
+    assert {extent.index for extent in reading.failed} == {1, 3}
 
 
 def test_e1_stale_or_misplaced_fragments_give_no_data():
