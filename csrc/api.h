@@ -45,7 +45,14 @@ typedef struct {
     uint8_t matrix, k, m;
 } sp_scheme;
 
-enum sp_fault { SP_SOUND, SP_NOT_A_FRAGMENT, SP_BAD_VERSION, SP_BAD_HEADER, SP_BAD_SIZE, SP_BAD_BLOCK };
+enum sp_fault {
+    SP_SOUND,
+    SP_NOT_A_FRAGMENT,
+    SP_BAD_VERSION,
+    SP_BAD_HEADER,
+    SP_BAD_SIZE,
+    SP_BAD_BLOCK
+};
 
 void sp_inspect(sp_spans fragments, size_t count, bool payloads, void *faults);
 int64_t sp_survey(const sp_scheme *scheme, sp_spans fragments, size_t count, uint64_t identity,

@@ -24,7 +24,8 @@ static int pin_item(PyObject *list, Py_ssize_t i, span *pinned) {
         PyObject *view = PyMemoryView_FromObject(item);
         if (!view || PyList_SetItem(list, i, view) < 0) return -1;
         if (PyObject_AsReadBuffer(view, (const void **)&pinned->at, &size) < 0) {
-            PyErr_SetString(PyExc_TypeError, "the buffer is not contiguous; copy it with bytes() first");
+            PyErr_SetString(PyExc_TypeError,
+                            "the buffer is not contiguous; copy it with bytes() first");
             return -1;
         }
     }
@@ -91,7 +92,8 @@ static PyObject *check_outputs(PyObject *module, PyObject *const *args, Py_ssize
         for (Py_ssize_t other = 0; other < i; other++)
             if (overlap(spans[i], spans[other]))
                 return PyErr_Format(PyExc_ValueError,
-                                    "output buffer %zd overlaps an input or another output", i - inputs);
+                                    "output buffer %zd overlaps an input or another output",
+                                    i - inputs);
     }
     return Py_BuildValue("");
 }

@@ -4,7 +4,7 @@
 #define RAID_ALIGNMENT 32
 #define STAGE_SIZE 32768
 #define SHORTEST_STAGED_RUN 512
-#define LONGEST_TILE 2048
+#define LONGEST_TILE 1024
 #define CACHE_WAY 16384
 #define NEAR 160
 
@@ -129,6 +129,7 @@ void sp_update(const sp_plan *column, sp_spans old_new_then_parity) {
         size_t size = smaller(SP_BLOCK_SIZE, spans[0].size - at);
         for (int i = 0; i < 2 + column->outputs; i++) shards[i] = spans[i].at + at;
         xor_into(change, shards, 2, size);
-        isal.ec_encode_data_update((int)size, 1, column->outputs, 0, column->tables, change, shards + 2);
+        isal.ec_encode_data_update((int)size, 1, column->outputs, 0, column->tables, change,
+                                   shards + 2);
     }
 }

@@ -32,7 +32,8 @@ extern struct isal {
     uint32_t (*crc32_gzip_refl)(uint32_t crc, const uint8_t *data, uint64_t size);
 } isal;
 
-/* Compute `size` bytes, at most a block, of the plan's outputs: `shards` lists them after its k sources. */
+/* Compute `size` bytes, at most a block, of the plan's outputs: `shards` lists them after its k
+ * sources. */
 void combine(const sp_plan *plan, uint8_t **shards, size_t size);
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -59,7 +60,8 @@ static inline void copy_padded(uint8_t *to, span object, size_t start, size_t si
 }
 
 /* Move the fragments of lowest index, at most `most`, to the front, and note their indices. */
-static inline int take_lowest(const span *by_index, int width, int most, span *front, uint8_t *indices) {
+static inline int take_lowest(const span *by_index, int width, int most, span *front,
+                              uint8_t *indices) {
     int taken = 0;
     for (int index = 0; index < width && taken < most; index++) {
         if (!by_index[index].at) continue;

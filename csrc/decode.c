@@ -3,12 +3,14 @@
 #include "fragment.h"
 
 void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset, size_t size) {
-    /* Blocks that run past the object's end: at most one real block and under k bytes of padding. */
+    /* Blocks that run past the object's end: at most one real block and under k bytes of padding.
+     */
     uint8_t overhang[SP_BLOCK_SIZE + MAX_SHARDS], *spare = overhang;
     int k = plan->k;
     size_t shard = shard_size(object.size, k);
     for (int i = 0; i < k && plan->source_index[i] < k; i++) {
-        size_t start = plan->source_index[i] * shard + offset, real = inside(object.size, start, size);
+        size_t start = plan->source_index[i] * shard + offset,
+               real = inside(object.size, start, size);
         if (real) memcpy(object.at + start, shards[i], real);
     }
     for (int i = 0; i < plan->outputs; i++) {
@@ -20,7 +22,8 @@ void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset,
     }
     combine(plan, shards, size);
     for (int i = 0; i < plan->outputs; i++) {
-        size_t start = plan->output_index[i] * shard + offset, real = inside(object.size, start, size);
+        size_t start = plan->output_index[i] * shard + offset,
+               real = inside(object.size, start, size);
         if (real && real < size) memcpy(object.at + start, shards[k + i], real);
     }
 }
@@ -67,7 +70,8 @@ bool sp_rebuild(const sp_plan *plan, sp_spans table, size_t length, sp_spans out
         for (int i = 0; i < plan->outputs; i++) fresh[i] = block_at(rebuilt[i], block);
         combine(plan, shards, size);
         for (int i = 0; i < plan->outputs; i++)
-            store32(fresh[i] + size, crc32c(fresh[i], size) ^ salt(&h, plan->output_index[i], block));
+            store32(fresh[i] + size,
+                    crc32c(fresh[i], size) ^ salt(&h, plan->output_index[i], block));
     }
     for (int i = 0; i < plan->outputs; i++) write_header(rebuilt[i], h, plan->output_index[i]);
     return true;

@@ -1,8 +1,9 @@
 /* Objects into fragments: copy, parity and checksums, one block of every shard at a time. */
 #include "fragment.h"
 
-/* Write the payloads with unsalted checksums, and return the digest of the data. Parity and checksums
- * come from our own copy, so a stripe is consistent even if the source changes meanwhile. */
+/* Write the payloads with unsalted checksums, and return the digest of the data. Parity and
+ * checksums come from our own copy, so a stripe is consistent even if the source changes meanwhile.
+ */
 static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
     uint8_t *shards[MAX_SHARDS];
     int k = plan->k, width = k + plan->outputs;
@@ -12,8 +13,10 @@ static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
         size_t size = block_size(shard, block);
         for (int i = 0; i < width; i++) shards[i] = block_at(fragments[i], block);
         for (int i = 0; i < k; i++) {
-            size_t start = i * shard + block * SP_BLOCK_SIZE, real = inside(object.size, start, size);
-            /* A CRC is slow enough to hide the wait for memory, which a copy is not: it goes first. */
+            size_t start = i * shard + block * SP_BLOCK_SIZE,
+                   real = inside(object.size, start, size);
+            /* A CRC is slow enough to hide the wait for memory, which a copy is not: it goes first.
+             */
             uint64_t other_crc = real ? isal.crc32_gzip_refl(0, object.at + start, real) : 0;
             copy_padded(shards[i], object, start, size);
             uint32_t crc = crc32c(shards[i], size);
@@ -46,7 +49,8 @@ static uint64_t seal(header h, const span *fragments, uint64_t digest) {
     return h.identity;
 }
 
-/* The two halves are apart for streams, whose stripes can be filled at once but are sealed in order. */
+/* The two halves are apart for streams, whose stripes can be filled at once but are sealed in
+ * order. */
 uint64_t sp_fill(const sp_plan *plan, sp_spans object_then_fragments) {
     const span *spans = object_then_fragments;
     return fill(plan, spans[0], spans + 1);
@@ -54,7 +58,8 @@ uint64_t sp_fill(const sp_plan *plan, sp_spans object_then_fragments) {
 
 uint64_t sp_seal(const sp_scheme *scheme, sp_spans fragments, uint64_t length, uint64_t digest,
                  uint64_t number, uint64_t previous, bool last) {
-    header h = {.scheme = *scheme, .length = length, .number = number, .previous = previous, .last = last};
+    header h = {
+        .scheme = *scheme, .length = length, .number = number, .previous = previous, .last = last};
     return seal(h, fragments, digest);
 }
 

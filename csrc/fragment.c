@@ -43,7 +43,8 @@ void sp_inspect(sp_spans table, size_t count, bool payloads, void *faults) {
         header h;
         enum sp_fault fault = read_header(fragments[i], &h);
         if (!fault && payloads &&
-            !blocks_are_sound((span){block_at(fragments[i], 0), fragments[i].size - sizeof h}, &h, 0))
+            !blocks_are_sound((span){block_at(fragments[i], 0), fragments[i].size - sizeof h}, &h,
+                              0))
             fault = SP_BAD_BLOCK;
         ((uint8_t *)faults)[i] = fault;
     }

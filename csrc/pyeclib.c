@@ -51,7 +51,9 @@ static bool header_is_sound(span fragment) {
            h->crc == legacy_crc32(h, covered);
 }
 
-static bool has_crc(span fragment) { return ((header *)fragment.at)->checksum_type == CHECKSUM_CRC32; }
+static bool has_crc(span fragment) {
+    return ((header *)fragment.at)->checksum_type == CHECKSUM_CRC32;
+}
 
 static bool payload_is_sound(span fragment, uint32_t crc) {
     const header *h = (header *)fragment.at;
@@ -89,10 +91,16 @@ int64_t sp_pyeclib_survey(const sp_pyeclib *code, sp_spans table, size_t count, 
     return (int64_t)length;
 }
 
-static void write_header(const sp_pyeclib *code, span fragment, int index, size_t length, uint32_t crc) {
-    header h = {.index = index, .size = fragment.size - sizeof h, .length = length,
-                .checksum_type = code->checksum_type, .checksum = crc, .backend = code->backend,
-                .backend_version = code->backend_version, .magic = MAGIC,
+static void write_header(const sp_pyeclib *code, span fragment, int index, size_t length,
+                         uint32_t crc) {
+    header h = {.index = index,
+                .size = fragment.size - sizeof h,
+                .length = length,
+                .checksum_type = code->checksum_type,
+                .checksum = crc,
+                .backend = code->backend,
+                .backend_version = code->backend_version,
+                .magic = MAGIC,
                 .library_version = LIBRARY_VERSION};
     size_t covered = offsetof(header, magic);
     if (code->legacy_crc && h.checksum_type == CHECKSUM_CRC32)
@@ -101,12 +109,14 @@ static void write_header(const sp_pyeclib *code, span fragment, int index, size_
     memcpy(fragment.at, &h, sizeof h);
 }
 
-static void add_to_crcs(const sp_pyeclib *code, uint32_t *crcs, uint8_t **shards, int count, size_t size) {
+static void add_to_crcs(const sp_pyeclib *code, uint32_t *crcs, uint8_t **shards, int count,
+                        size_t size) {
     if (code->checksum_type == CHECKSUM_CRC32)
         for (int i = 0; i < count; i++) crcs[i] = crc32(crcs[i], shards[i], size);
 }
 
-void sp_pyeclib_encode(const sp_pyeclib *code, const sp_plan *plan, sp_spans object_then_fragments) {
+void sp_pyeclib_encode(const sp_pyeclib *code, const sp_plan *plan,
+                       sp_spans object_then_fragments) {
     const span *object = object_then_fragments, *fragments = object + 1;
     uint8_t *shards[MAX_SHARDS];
     uint32_t crcs[MAX_SHARDS] = {0};
@@ -123,7 +133,8 @@ void sp_pyeclib_encode(const sp_pyeclib *code, const sp_plan *plan, sp_spans obj
 }
 
 /* A CRC covers a whole payload, so it runs alongside the work and is compared at the end. */
-static void gather(const span *fragments, int k, size_t at, size_t size, uint8_t **shards, uint32_t *crcs) {
+static void gather(const span *fragments, int k, size_t at, size_t size, uint8_t **shards,
+                   uint32_t *crcs) {
     for (int i = 0; i < k; i++) {
         shards[i] = payload(fragments[i]) + at;
         if (has_crc(fragments[i])) crcs[i] = crc32(crcs[i], shards[i], size);

@@ -3,7 +3,7 @@
 import os
 from importlib import metadata
 
-from erasure import _native
+import erasure._native as _native
 from erasure._native import ffi, lib
 
 __all__ = ["blank", "blanks", "check_outputs", "common_size", "ffi", "find_library", "lib", "pin"]

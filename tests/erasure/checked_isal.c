@@ -1,5 +1,6 @@
 /* AddressSanitizer cannot see into ISA-L's assembly. This library stands in front of the real one
- * (REAL_ISAL) and checks each call's buffers, and pq_gen's rules on alignment, before passing it on. */
+ * (REAL_ISAL) and checks each call's buffers, and pq_gen's rules on alignment, before passing it
+ * on. */
 #include <assert.h>
 #include <dlfcn.h>
 #include <sanitizer/asan_interface.h>
@@ -11,7 +12,9 @@ __attribute__((constructor)) static void load(void) { library = dlopen(REAL_ISAL
 
 #define REAL(name) ((__typeof__(&name))dlsym(library, #name))
 
-static void check(void *at, int64_t size) { assert(size >= 0 && !__asan_region_is_poisoned(at, size)); }
+static void check(void *at, int64_t size) {
+    assert(size >= 0 && !__asan_region_is_poisoned(at, size));
+}
 
 static void check_all(void **buffers, int count, int size) {
     assert(count > 0);

@@ -1,8 +1,8 @@
 /* The C core without Python, so that it can run on another processor under qemu-user.
  *
- * Usage: core_alone ISAL < job. The job is a scheme, an encoding plan, a decoding plan and an object,
- * as test_golden.py writes them. The output is the fragments, the object decoded from the last k of
- * them, and the fragments rebuilt from those. */
+ * Usage: core_alone ISAL < job. The job is a scheme, an encoding plan, a decoding plan and an
+ * object, as test_golden.py writes them. The output is the fragments, the object decoded from the
+ * last k of them, and the fragments rebuilt from those. */
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
