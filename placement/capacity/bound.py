@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
-from placement.capacity.filling import stripes_in
+from placement.capacity.filling import stripes_in, unwritable_extents
 from placement.groups.fullness import unavailability
 from placement.groups.pool import Domain, Pool, Seat
 from placement.groups.refusals import pool_refusal
@@ -36,7 +36,7 @@ def offer(seat: Seat, tier: Tier) -> int:
     free = disk.size - disk.used
     if unavailability(seat.holder.instance.state, disk.state, free, tier):
         return 0
-    return free // tier.extent_bytes - (1 + tier.spare_extents)
+    return free // tier.extent_bytes - unwritable_extents(tier)
 
 
 class Bound:

@@ -29,9 +29,9 @@ def stripes_in(tier: Tier, extents: int) -> int:
 def unwritable_extents(tier: Tier) -> int:
     """Return how many of a disk's last extents large objects never reach.
 
-    The last group on the disk holds them for small blocks, or as spares, until it is sealed.
+    The last group on the disk holds them for small blocks until it is sealed (S3).
     """
-    return max(1 + tier.spare_extents, 2 * tier.spare_extents)
+    return 1 + tier.spare_extents
 
 
 class Filling:
@@ -61,12 +61,10 @@ class Filling:
     @property
     def refusals(self) -> list[Refusal]:
         """Why owners got no group. One that is full or wholly away is no news if others did."""
-        blocked = self.chooser.fullness.blocked
         news = (
             refusal
             for owner, refusal in self._refused.items()
-            if not (self.groups and all(seat in blocked for seat in owner.seats))
-            and not (self.groups and refusal.reason == "no_room")
+            if not (self.groups and (self._has_no_disk(owner) or refusal.reason == "no_room"))
         )
         return list(dict.fromkeys(news))
 
@@ -98,6 +96,8 @@ class Filling:
             seats = chooser.as_planned(owner, n)
             if seats is None:
                 regular = False
+                if n and self._has_no_disk(owner):
+                    continue  # Wording its refusal would mean counting the whole site.
                 chosen = chooser.choose(owner, n)
                 if isinstance(chosen, Refusal):
                     if n == 0:
@@ -120,6 +120,9 @@ class Filling:
         self._owners, self._round = served, n + 1
         return shapes if regular else None
 
+    def _has_no_disk(self, owner: Holder) -> bool:
+        return all(map(self.chooser.fullness.blocked.__contains__, owner.seats))
+
     def _fill_tight_group(self, seats: Sequence[Seat], whole: int) -> int:
         """Fill a group that may be sealed early because a member has no extent to give (S4)."""
         tier, fullness = self.pool.tier, self.chooser.fullness
@@ -135,7 +138,7 @@ class Filling:
         return extents
 
     def _repeat(self, lap: list[Shape], until: float) -> None:
-        """The chains have came full circle undisturbed, and do so again while all disks have room."""
+        """Repeat an undisturbed lap of the chains for as long as every disk has room."""
         fullness, member_bytes = self.chooser.fullness, self.pool.tier.member_bytes
         visits = Counter(seat for seats, _ in lap for seat in seats)
         lap_bytes = visits.total() * member_bytes

@@ -43,9 +43,11 @@ class Repairs:
         self._read = [0.0] * len(after.seats)  # In stripes, as is the next.
         self._written = [0] * len(after.seats)
         self._stuck = self._crowded = 0
-        # No disk is asked to take a member that might not fit.
-        self._needed = max(stock.tier.member_bytes, stock.tier.joining_bytes)
-        self._load_disks()
+        self._needed = 0  # The free bytes without which a disk counts as full, for now.
+        held = dict(zip(self._seats, stock.per_disk(stock.extents).tolist(), strict=True))
+        self._chooser.fullness.used[:] = [
+            held.get(seat, 0) * stock.tier.extent_bytes for seat in after.seats
+        ]
 
     def run(self) -> Rebuild:
         """Repair the readable groups, those with the least redundancy first (F8)."""
@@ -55,7 +57,7 @@ class Repairs:
         missing = (members >= ABSENT).sum(axis=1)
         due = ((members == GONE) | (members == DRAINING)).any(axis=1)
         due &= missing <= stock.tier.scheme.m
-        for row in rows[due][np.argsort(-missing[due], kind="stable")].tolist():
+        for row in rows[due][np.lexsort((-stock.extents[rows[due]], -missing[due]))].tolist():
             self._repair(row)
         loads = [read + written for read, written in zip(self._read, self._written, strict=True)]
         busiest = max(loads, default=0)
@@ -68,14 +70,16 @@ class Repairs:
             busiest_bytes=round(busiest * stock.fragment_bytes),
         )
 
-    def _load_disks(self) -> None:
-        stock, fullness = self._stock, self._chooser.fullness
-        held = dict(zip(self._seats, stock.per_disk(stock.extents).tolist(), strict=True))
-        for seat in self._after.seats:
-            used, why = held.get(seat, 0) * stock.tier.extent_bytes, fullness.blocked.get(seat)
-            if why in (None, "position_full"):
-                why = "position_full" if seat.disk.size - used < self._needed else None
-            fullness.update(seat, used, why)
+    def _require_room(self, needed: int) -> None:
+        """Have the chooser pass over the disks that a member of this size would not fit on."""
+        fullness = self._chooser.fullness
+        for seat in self._after.seats if needed != self._needed else ():
+            if fullness.blocked.get(seat) in (None, "position_full"):
+                used = fullness.used[seat.index]
+                fullness.update(
+                    seat, used, "position_full" if seat.disk.size - used < needed else None
+                )
+        self._needed = needed
 
     def _repair(self, row: int) -> None:
         """Repair every group that a row stands for, one after the other."""
@@ -83,6 +87,7 @@ class Repairs:
         disks: list[int] = stock.table.rows[row].tolist()
         count, stripes = int(stock.counts[row]), int(stock.stripes[row])
         size = int(stock.extents[row]) * stock.tier.extent_bytes
+        self._require_room(max(size, stock.tier.joining_bytes))
         states = self._of_disks[disks].tolist()
         leaving = [i for state in (GONE, DRAINING) for i, s in enumerate(states) if s == state]
         seats = [self._seats[disk] for disk in disks]

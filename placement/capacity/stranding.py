@@ -19,8 +19,8 @@ from placement.topology.wording import counted, some_of
 class Stranding:
     """Disks with room that are too few to form a group: the site's, or one `owner`'s.
 
-    Groups could use it all if there were `add_bytes` more, spread over `add_disks` other disks in
-    `add_domains` other failure domains. `limiting` names the disks that filled first.
+    To use it all takes at least `add_bytes` more, on `add_disks` other disks in `add_domains` other
+    failure domains. `limiting` names the disks that filled first.
     """
 
     owner: str | None
@@ -38,12 +38,12 @@ class Stranding:
         if self.owner:
             where += f" of {self.owner}"
         else:
-            where += f" in at least {counted(self.add_domains, 'other failure domain')}"
+            where += f" in {counted(self.add_domains, 'other failure domain')}"
         first = some_of(list(map(str, self.limiting)), 3)
         return (
             f"{format_size(self.stranded_bytes)} is stranded on {counted(len(self.disks), 'disk')} "
             f"({some_of(list(map(str, self.disks)), 3)}), which cannot form a group alone. "
-            f"To use it, add {format_size(self.add_bytes)} on {where}"
+            f"To use it, add at least {format_size(self.add_bytes)} on {where}"
             + (f"; {first} filled first." if first else ".")
         )
 

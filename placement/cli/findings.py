@@ -119,14 +119,14 @@ def sweep_table(sweep: Sweep) -> Table:
             lost = [each.damage.lost > 0 for each in sweep.failures if each.kind == failure.kind]
             rows.append(
                 (
-                    *(failure.name, f"{sum(lost):,} of {len(lost):,}"),
+                    *(failure.kind, f"{len(lost):,}", f"{sum(lost):,}", failure.name),
                     *damage_cells(failure.damage),
                     duration(effect.rebuild_seconds) if effect.busiest_disk else "-",
                     str(effect.busiest_disk or "-"),
                 )
             )
-    numeric = ("fatal of its kind", *DAMAGE, "time")
-    return Table(("worst failure", *numeric, "busiest disk"), rows, numeric)
+    headers = ("kind", "tried", "fatal", "the worst", *DAMAGE, "time", "busiest disk")
+    return Table(headers, rows, ("tried", "fatal", *DAMAGE, "time"))
 
 
 def sweep_warnings(sweep: Sweep) -> list[str]:

@@ -1,0 +1,92 @@
+"""Capacity planning beside Swift building a ring for the same disks, and at ten times the size.
+
+The ring has 65,536 partitions of 3 replicas. With the 10 fragments of 8+2 Swift would take longer.
+"""
+
+import os
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import pytest
+from swift.common.ring import RingBuilder
+
+from placement import Disk, Instance, Tier, Topology
+from placement.capacity import capacity, durability, schemes, sweep, what_if
+from placement.topology.importers import import_ceph
+
+WORK = {"capacity": capacity, "what-if, every domain": sweep}
+SIZES = {"equal": ["20TB"], "mixed": ["8TB", "12TB", "20TB"]}
+
+
+@pytest.fixture(scope="module")
+def live():
+    folder = os.environ.get("STRIPEPLAN_REFERENCE_DATA") or pytest.skip("no reference data")
+    text = (Path(folder) / "clusters/ceph_vbrik_osd_tree.json").read_text()
+    return import_ceph(text, "8+2").topology
+
+
+def build_ring(topology):
+    builder = RingBuilder(16, 3, min_part_hours=0)
+    for instance in topology.instances:
+        place = {"region": 1, "zone": 1, "ip": instance.labels["host"], "port": 6200}
+        for disk in instance.disks:
+            builder.add_dev({"device": disk.name, "weight": disk.size / 2**40, **place})
+    builder.rebalance(seed=1)
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_the_live_cluster(race, live, work):
+    peers = {"Swift's ring": (lambda: build_ring(live), 2)}
+    race("capacity planning, 876 disks", work, lambda: WORK[work](live), peers, rounds=1)
+
+
+def test_the_live_clusters_other_answers(figure, live):
+    for tier in capacity(live).tiers:
+        share = tier.usable_bytes / tier.bound_bytes
+        figure("share of the bound, 876 disks", tier.tier, f"{share:.1%}", "97%")
+    for name, call in {
+        "what-if, one host": lambda: what_if(live, fail="host=host34"),
+        "durability": lambda: durability(live),
+        "schemes": lambda: schemes(live),
+    }.items():
+        start = time.perf_counter()
+        call()
+        figure("capacity planning, 876 disks", name, f"{time.perf_counter() - start:.2f} s")
+
+
+def racked(disks, sizes):
+    """Hosts of 20 disks, in 25 racks."""
+    instances = [
+        Instance(
+            f"default_{2 * host + half}_1",
+            [Disk(f"d{i}", sizes[host % len(sizes)], f"b{half}{i}") for i in range(10)],
+            {"host": f"n{host}", "rack": f"r{host % 25}"},
+        )
+        for host in range(disks // 20)
+        for half in (1, 2)
+    ]
+    return Topology([Tier("standard", "8+2")], instances)
+
+
+def cost(work, disks, sizes):
+    """Return the seconds, the groups, and this process's peak memory in MB."""
+    topology, start = racked(disks, SIZES[sizes]), time.perf_counter()
+    answer = WORK[work](topology)
+    seconds = time.perf_counter() - start
+    groups = answer.tiers[0].groups if work == "capacity" else answer.groups
+    return seconds, groups, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+
+
+@pytest.mark.parametrize("sizes", SIZES)
+@pytest.mark.parametrize("work", WORK)
+def test_ten_thousand_disks(figure, work, sizes):
+    with ProcessPoolExecutor(1, get_context("fork")) as apart:
+        small, few, _ = apart.submit(cost, work, 1_000, sizes).result()
+        large, many, memory = apart.submit(cost, work, 10_000, sizes).result()
+    case = f"10,000 {sizes} disks"
+    growth = f"{large:.2f} s: {large / small:.1f}x the time of 1,000 disks"
+    figure(work, case, growth, f"{many / few:.1f}x, as the groups")
+    figure(work, case, f"{memory:.0f} MB", "2,000 MB")

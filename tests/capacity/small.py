@@ -1,0 +1,74 @@
+"""Clusters small enough to be worked out the slow way, and the slow ways."""
+
+from collections import Counter
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+import placement
+from placement import Disk, Instance, Tier, Topology
+
+MIB, GIB, TIB = 1 << 20, 1 << 30, 1 << 40
+EXTENT = 4 * MIB
+
+
+def case(name):
+    return placement.load(Path(__file__).parent.parent / "cases" / f"{name}.yaml")
+
+
+def toy(scheme, hosts, racks=0, **settings):
+    """Each host is a list of its disks' sizes in extents. A group has 12 stripes."""
+    tier = Tier("standard", scheme, **{"extent_size": EXTENT, "pg_size_max": 24 * MIB, **settings})
+    instances = [
+        Instance(
+            f"default_{number}_1",
+            [Disk(f"d{i}", size * EXTENT, f"b{i}") for i, size in enumerate(sizes)],
+            {"host": f"n{number}"} | ({"rack": f"r{number % racks}"} if racks else {}),
+        )
+        for number, sizes in enumerate(hosts, 1)
+    ]
+    return Topology([tier], instances)
+
+
+@st.composite
+def toys(draw):
+    """Uneven clusters of one host or several, which may be refused."""
+    scheme = draw(st.sampled_from(["2+1", "1+2", "2+2", "3+2"]))
+    count = draw(st.sampled_from([1, 3, 4, 5, 6]))
+    disks = st.lists(st.integers(3, 60), min_size=4 if count == 1 else 1, max_size=5)
+    hosts = draw(st.lists(disks, min_size=count, max_size=count))
+    return toy(scheme, hosts, draw(st.sampled_from([0, 3])), spare_extents=draw(st.integers(0, 2)))
+
+
+def planned_disks(topology, groups):
+    """Return the members of the planner's first groups, which must be a whole number of rounds."""
+    rounds, rest = divmod(groups, len(topology.instances))
+    assert rest == 0
+    return [set(map(str, group.members)) for group in placement.plan(topology, rounds).groups]
+
+
+def count_damage(tier, groups, gone, away=frozenset()):
+    """Count lost, unreadable, unwritable and degraded groups one by one."""
+    counts, width = Counter(), tier.scheme.width
+    for members in groups:
+        reachable = len(members - gone - away)
+        counts["lost"] += len(members - gone) < tier.scheme.k
+        counts["unreadable"] += reachable < tier.scheme.k
+        counts["unwritable"] += reachable < tier.write_quorum
+        counts["degraded"] += tier.scheme.k <= reachable < width
+    return dict(counts)
+
+
+def counts_of(damage):
+    return {
+        name: getattr(damage, name) for name in ("lost", "unreadable", "unwritable", "degraded")
+    }
+
+
+def disks_of(topology, **labels):
+    return {
+        f"{instance.name}/{disk.name}"
+        for instance in topology.instances
+        if labels.items() <= instance.labels.items()
+        for disk in instance.disks
+    }

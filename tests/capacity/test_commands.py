@@ -1,0 +1,172 @@
+import inspect
+import json
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from attrs import evolve
+
+import placement
+from placement import Disk, Instance, Tier, Topology
+from placement import capacity as library
+from placement.cli import durability as durability_command
+from placement.cli import planning
+from tests.capacity.small import TIB, case
+from tests.groups.builders import hosts
+
+CASES = Path(__file__).parent.parent / "cases"
+COMMANDS = ["capacity", "what-if", "durability", "schemes", "report"]
+SIX = CASES / "six-hosts.yaml"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example(stripeplan, command):
+    assert f"stripeplan {command} " in stripeplan(command, "--help").out.split("Example")[1]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.yaml")))
+def test_the_exit_status_is_that_of_plan(stripeplan, command, name):
+    file = CASES / f"{name}.yaml"
+    planned, as_text = stripeplan("plan", file, "--json"), stripeplan(command, file)
+    as_json = stripeplan(command, file, "--json")
+    assert as_text.status == as_json.status == planned.status
+    if planned.status == 1:
+        message = json.loads(planned.out)["refusals"][0]["message"]
+        assert message in as_text.out + as_text.err
+        assert message in as_json.out
+    if planned.status != 2:
+        assert isinstance(json.loads(as_json.out), dict)
+
+
+def test_capacity(stripeplan):
+    file = CASES / "one-small-disk.yaml"
+    (tier,) = json.loads(stripeplan("capacity", file, "--json").out)["tiers"]
+    assert (tier["site"], tier["tier"], tier["raw_bytes"]) == ("default", "standard", 7 * TIB)
+    assert 1.9 * TIB < tier["usable_bytes"] <= tier["bound_bytes"] < 2 * TIB
+    assert "default_1_1/sda filled first" in stripeplan("capacity", file).out
+    assert "host=n1" in stripeplan("capacity", SIX, "--reserve", "host").out
+    assert stripeplan("capacity", SIX, "--reserve", "rack").status == 2
+
+
+def test_what_if_passes_on_every_option(stripeplan):
+    options = {"fail": "host=n1", "offline": "host=n2", "drain": "host=n3", "remove": "host=n4"}
+    arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
+    outcome = stripeplan("what-if", SIX, *arguments, "--fill=10%", "--bandwidth=1GB", "--json")
+    expected = library.what_if(case("six-hosts"), **options, fill=0.1, bandwidth=10**9)
+    assert json.loads(outcome.out) == library.to_data(expected)
+
+
+def test_what_if_compares_two_files(stripeplan):
+    Path("one.yaml").write_text(placement.dumps(hosts("4+2", 1, "abcdef")))
+    Path("two.yaml").write_text(placement.dumps(hosts("4+2", 2, "abcdef")))
+    outcome = stripeplan("what-if", "one.yaml", "two.yaml")
+    assert outcome.status == 1
+    assert "not_enough_instances" in outcome.out.split("New refusals")[1]
+
+
+def test_jobs_change_nothing(stripeplan):
+    assert stripeplan("what-if", SIX, "--jobs", 2) == stripeplan("what-if", SIX)
+
+
+@pytest.mark.parametrize("file", [(), (SIX,)])
+@pytest.mark.parametrize("afr", ["0.00405", "0.405%"])
+def test_durability_gives_the_published_answer(stripeplan, file, afr):
+    arguments = "durability", *file, "--scheme", "17+3", "--afr", afr, "--repair-days", 6.5
+    answer = json.loads(stripeplan(*arguments, "--json").out)
+    assert answer["annual_loss"] == pytest.approx(7.354e-12, rel=1e-4, abs=0)
+    assert answer["assumptions"]["model"] == "fixed-window"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("durability",),
+        ("durability", "--scheme", "4"),
+        ("durability", "--scheme", "4+2", "--afr", "often"),
+        ("durability", "--scheme", "4+2", "--failures", 3),
+        ("schemes", SIX, "--fill", "70"),
+        ("what-if", SIX, "missing.yaml"),
+    ],
+)
+def test_bad_input_is_one_line(stripeplan, arguments):
+    outcome = stripeplan(*arguments)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+
+
+def test_a_named_scheme_that_does_not_fit_is_a_refusal(stripeplan):
+    assert stripeplan("schemes", SIX, "--scheme", "17+3").status == 1
+
+
+def test_the_commands_defaults_are_the_librarys():
+    def default(function, name):
+        return inspect.signature(function).parameters[name].default
+
+    assumed = planning.assumptions(planning.AFR, planning.REPAIR_DAYS, planning.MODEL)
+    assert assumed == library.Assumptions()
+    assert default(durability_command.command, "trials") == default(library.durability, "trials")
+    six = case("six-hosts")
+    assert library.sweep(six, bandwidth=planning.BANDWIDTH) == library.sweep(six)
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def report_of(stripeplan, topology, *options):
+    Path("cluster.yaml").write_text(placement.dumps(topology))
+    assert stripeplan("report", "cluster.yaml", "-o", "report.html", *options) == (0, "", "")
+    return Page(Path("report.html").read_text())
+
+
+def test_the_report_draws_every_disk_and_the_plans_groups(stripeplan):
+    topology = hosts("2+1", 4)
+    page = report_of(stripeplan, topology)
+    bars = [attrs["title"].split(":")[0] for tag, attrs in page.tags if tag == "b" and "title" in attrs]
+    assert bars == [f"default_{n}_1/sd{bay}" for n in range(1, 5) for bay in "ab"]
+    cells = [attrs["title"] for tag, attrs in page.tags if tag == "td" and "title" in attrs]
+    groups = sorted(placement.plan(topology, groups=3).groups, key=lambda group: group.owner)
+    assert cells == [name for group in groups for name in sorted(map(str, group.members))]
+    assert "host=n1" in page.text
+    assert "2+1 *" in page.text
+
+
+def test_names_stay_text_and_the_report_loads_nothing(stripeplan):
+    def topology(name):
+        disks = [Disk(f"{name}{bay}", TIB, f"{name}{bay}", name) for bay in "ab"]
+        instances = [
+            Instance(f"{name}{n}", disks, {"dc": name, "host": f"{name}{n}", name: f"{name}{n}"})
+            for n in range(4)
+        ]
+        instances[0] = evolve(instances[0], disks=[evolve(disks[0], size=9 * TIB), disks[1]])
+        return Topology([Tier(name, "2+1")], instances)
+
+    odd = "\"'><img src=x onerror=alert(1)></style>{{7*7}}&amp;"
+    page, plain = (report_of(stripeplan, topology(n), "--title", n) for n in (odd, "a"))
+    assert [(tag, set(attrs)) for tag, attrs in page.tags] == [(t, set(a)) for t, a in plain.tags]
+    assert odd in page.text
+    assert not any({"src", "href"} & set(attrs) or tag == "script" for tag, attrs in page.tags)
+
+
+def test_the_report_says_how_to_install_its_extra(stripeplan, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    outcome = stripeplan("report", SIX, "-o", "report.html")
+    assert outcome.status == 2
+    assert "pip install 'stripeplan[report]'" in outcome.err
+    assert not Path("report.html").exists()
+
+
+def test_the_report_never_replaces_its_topology(stripeplan):
+    Path("cluster.yaml").write_text(SIX.read_text())
+    assert stripeplan("report", "cluster.yaml", "-o", "./cluster.yaml").status == 2
+    assert Path("cluster.yaml").read_text() == SIX.read_text()

@@ -1,0 +1,198 @@
+import pickle
+import random
+from collections import Counter
+
+import networkx
+import pytest
+from attrs import evolve
+from hypothesis import given
+from hypothesis import strategies as st
+
+import placement
+from placement import InputError, Member, Tier
+from placement.capacity import capacity
+from placement.capacity.bound import most_slices
+from placement.capacity.filling import Filling
+from placement.groups.pool import pools
+from placement.testing import damaged_topologies
+from tests.capacity.small import EXTENT, GIB, TIB, case, toy, toys
+from tests.groups.builders import hosts, with_disks, with_state
+
+
+def only(topology, *reserve):
+    (tier,) = capacity(topology, reserve).tiers
+    return tier
+
+
+def test_one_small_disk_holds_just_under_two_tib_and_is_named():
+    tier = only(case("one-small-disk"))
+    assert 1.95 * TIB < tier.usable_bytes <= tier.bound_bytes < 2 * TIB
+    assert tier.raw_bytes == 7 * TIB
+    (stranding,) = tier.strandings
+    assert stranding.stranded_bytes == pytest.approx(3 * TIB, rel=0.01)
+    assert {disk.disk for disk in stranding.disks} == {"sdb", "sdc", "sdd"}
+    assert stranding.limiting == (Member("default_1_1", "sda"),)
+    assert "default_1_1/sda" in stranding.message
+
+
+def test_the_advice_frees_what_is_stranded():
+    topology = case("one-small-disk")
+    (advice,) = only(topology).strandings
+    assert advice.add_disks == 1
+    larger = with_disks(topology, str(advice.limiting[0]), size=TIB + advice.add_bytes)
+    assert only(larger).stranded_bytes < advice.stranded_bytes / 100
+
+
+def test_the_advice_frees_what_is_stranded_on_a_large_host():
+    sizes = [[900, 900], *[[300, 300]] * 3]
+    (advice,) = only(toy("2+2", sizes)).strandings
+    assert (advice.add_disks, advice.add_domains) == (2, 1)
+    assert {disk.instance for disk in advice.disks} == {"default_1_1"}
+    enlarged = [300 + advice.add_bytes // 2 // EXTENT] * 2
+    assert only(toy("2+2", [*sizes[:3], enlarged])).stranded_bytes < advice.stranded_bytes / 50
+
+
+def test_a_worked_example():
+    """Of 23 extents 2 are for small blocks: five groups of 4 extents, and 3 are too few to join."""
+    tier = only(toy("2+1", [[23, 23, 23]]))
+    assert (tier.groups, tier.usable_bytes) == (5, 5 * 24 << 20)
+    # With one more the sixth group forms, fills 2 extents of 3 stripes each, and is sealed.
+    tier = only(toy("2+1", [[24, 24, 24]]))
+    assert (tier.groups, tier.usable_bytes) == (6, 5 * 24 + 12 << 20)
+
+
+@given(toys() | damaged_topologies())
+def test_the_bound_holds_and_every_byte_is_accounted_for(topology):
+    answer = capacity(topology)
+    for tier in answer.tiers:
+        k, width = tier.scheme.k, tier.scheme.width
+        assert 0 <= tier.usable_bytes <= tier.bound_bytes <= tier.raw_bytes * k // width
+        assert all(disk.used_bytes + disk.written_bytes <= disk.size for disk in tier.disks)
+        written = sum(disk.written_bytes for disk in tier.disks)
+        assert tier.usable_bytes + tier.parity_bytes <= written
+        settings = topology.tier(tier.tier)
+        leftovers = tier.overhead_bytes - (written - tier.usable_bytes - tier.parity_bytes)
+        assert 0 <= leftovers < len(tier.disks) * settings.joining_bytes
+        assert all(each.add_bytes > 0 and each.add_disks > 0 for each in tier.strandings)
+        if not tier.usable_bytes:
+            assert any((r.site, r.tier) == (tier.site, tier.tier) for r in answer.refusals)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 30), min_size=1, max_size=4), min_size=1, max_size=6),
+    st.integers(2, 7),
+    st.integers(1, 3),
+)
+def test_the_most_slices_are_those_that_a_flow_can_carry(domains, width, per_domain):
+    def fits(slices):
+        graph = networkx.DiGraph()
+        for number, offers in enumerate(domains):
+            graph.add_edge("in", number, capacity=per_domain * slices)
+            for disk, offer in enumerate(offers):
+                graph.add_edge(number, (number, disk), capacity=slices)
+                graph.add_edge((number, disk), "out", capacity=offer)
+        return networkx.maximum_flow_value(graph, "in", "out") >= width * slices
+
+    most = most_slices(domains, width, per_domain)
+    assert fits(most)
+    assert not fits(most + 1)
+
+
+@given(toys(), st.integers(0, 1000))
+def test_no_other_placement_beats_the_bound(topology, seed):
+    """Another placer, which prefers the disks with the most room, keeps the same books."""
+    tier, chance = topology.tiers[0], random.Random(seed)
+    free = {(i.name, d.name): d.size // EXTENT for i in topology.instances for d in i.disks}
+    limit = tier.scheme.m if len(topology.instances) > 1 else tier.scheme.width
+    per_extent, small, stripes = EXTENT // tier.large_block, 1 + tier.spare_extents, 0
+    while True:
+        members, held = [], Counter()
+        for disk in sorted(free, key=lambda disk: -free[disk] + 5 * chance.random()):
+            if (
+                free[disk] >= 2 * small
+                and held[disk[0]] < limit
+                and len(members) < tier.scheme.width
+            ):
+                members.append(disk)
+                held[disk[0]] += 1
+        if len(members) < tier.scheme.width:
+            break
+        stored = min(12, (min(map(free.get, members)) - small) * per_extent)
+        stripes += stored
+        for disk in members:
+            free[disk] -= -(-stored // per_extent)
+    assert stripes * tier.stripe_size <= only(topology).bound_bytes
+
+
+@pytest.mark.parametrize("sizes", [[[400] * 3] * 5, [[300, 500], [400] * 3, [900], [350, 700]]])
+def test_repeating_laps_changes_nothing(sizes, monkeypatch):
+    topology, laps = toy("2+1", sizes), []
+    fast = capacity(topology)
+    monkeypatch.setattr(Filling, "_repeat", lambda self, lap, until: laps.append(lap))
+    assert capacity(topology) == fast
+    assert len(laps) > 2
+
+
+def test_the_first_groups_are_the_plans_with_its_substitutes():
+    topology = with_disks(hosts("4+2", 7, "abc"), "default_2_1/sdb", state="failed")
+    planned = placement.plan(topology, groups=20).groups
+    assert any(group.asymmetric for group in planned)
+    filling = Filling(pools(topology)[0]).run(len(planned) * 6 * topology.tiers[0].member_bytes)
+    filled = {tuple(s.member for s in seats): n for (seats, _), n in filling.groups.items()}
+    assert filled == Counter(group.members for group in planned)
+
+
+def test_the_live_cluster_fills_97_percent_of_its_bound(live_cluster):
+    hdd, ssd = capacity(live_cluster).tiers
+    assert hdd.usable_bytes >= 0.97 * hdd.bound_bytes
+    assert hdd.usable_bytes + ssd.usable_bytes >= 0.97 * (hdd.bound_bytes + ssd.bound_bytes)
+
+
+def test_a_reserved_domain_stays_empty_and_is_no_refusal():
+    answer = capacity(hosts("4+2", 6), "host=N2")
+    (tier,) = answer.tiers
+    assert {d.disk.instance for d in tier.disks if not d.written_bytes} == {"default_2_1"}
+    assert tier.idle_bytes == 16 * TIB
+    assert tier.usable_bytes == pytest.approx(only(hosts("4+2", 5)).usable_bytes, rel=0.01)
+    assert answer.refusals == ()
+
+
+def test_a_reserved_kind_is_the_costliest_and_not_the_largest():
+    topology = toy("2+2", [[100, 100], [900], [100], [100]])
+    tier = only(topology, "host")
+    assert (tier.reserved, tier.usable_bytes) == (("host=n1",), 0)
+    twice = only(toy("2+1", [[100], [100], [150], [100], [140], [100]]), "host", "host")
+    assert twice.reserved == ("host=n3", "host=n5")
+
+
+def test_space_in_use_and_out_of_service_is_left_out():
+    topology = hosts("4+2", 6)
+    names = [f"{each.name}/{disk.name}" for each in topology.instances for disk in each.disks]
+    half = only(with_disks(topology, *names, used=4 * TIB))
+    assert half.used_bytes == 48 * TIB
+    assert half.usable_bytes == pytest.approx(only(topology).usable_bytes / 2, rel=0.01)
+    assert only(with_state(topology, "default_1_1", "offline")).idle_bytes == 16 * TIB
+    assert only(with_state(topology, "default_1_1", "expelled")).raw_bytes == 80 * TIB
+    (refusal, *_) = capacity(with_disks(topology, *names, used=8 * TIB - GIB)).refusals
+    assert refusal.reason == "no_room"
+
+
+@pytest.mark.parametrize("name", ["two-hosts", "nothing-declared", "undeclared-instances"])
+def test_a_refused_tier_is_reported_as_the_planner_does(name):
+    answer = capacity(case(name))
+    assert answer.refusals == placement.plan(case(name)).refusals != ()
+    assert [(tier.usable_bytes, tier.bound_bytes) for tier in answer.tiers] == [(0, 0)]
+
+
+def test_too_many_groups_are_refused_at_once():
+    topology = evolve(hosts("4+2", 6), tiers=[Tier("standard", "4+2", 0, 1, 1, 1)])
+    with pytest.raises(InputError, match="raise pg_size_max"):
+        capacity(topology)
+
+
+def test_the_answer_is_a_value_and_progress_only_grows():
+    seen = []
+    answer = capacity(case("three-sites"), progress=lambda done, total: seen.append(done / total))
+    assert hash(pickle.loads(pickle.dumps(answer))) == hash(answer)
+    assert seen == sorted(seen)
+    assert 0.99 < seen[-1] <= 1

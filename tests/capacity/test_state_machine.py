@@ -1,0 +1,126 @@
+"""The fast answers beside a cluster that is fed every write and failure as an event."""
+
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from placement.capacity import capacity, what_if
+from placement.groups import life
+from tests.capacity.small import counts_of, toy
+
+STRIPE = 2 << 20
+
+
+def readable(repair):
+    return {share.fragment for share in repair.shares if share.serial in repair.row.held}
+
+
+class Embedder:
+    """Disks that do at once whatever they are asked."""
+
+    def __init__(self, topology):
+        self.cluster, self._ids = life.Cluster(), count()
+        self.send(life.Form(topology))
+
+    def send(self, *events):
+        queue, actions = list(events), []
+        while queue:
+            for action in self.cluster.handle(queue.pop(0), 0).actions:
+                actions.append(action)
+                if isinstance(action, life.Allocate | life.Release):
+                    queue.append(life.Done(action))
+                elif isinstance(action, life.Put):
+                    queue.append(life.Written(action))
+        return actions
+
+    def write(self, owner, stripes=1):
+        actions = self.send(life.Write(str(next(self._ids)), stripes * STRIPE, owner))
+        return any(isinstance(action, life.Stored) for action in actions)
+
+    def fill(self, turn):
+        """Let owners take turns of so many stripes until none has room. Return the bytes stored."""
+        stored = 0
+        while more := sum(
+            self.write(owner) for owner in self.cluster.owners() for _ in range(turn)
+        ):
+            stored += more
+        return stored * STRIPE
+
+    def repair(self, k):
+        """Return the fragments written to each disk, one for each stripe."""
+        written = Counter()
+        for name in list(self.cluster.repairs()):
+            for repair in self.send(life.StartRepair(name)):
+                if isinstance(repair, life.Repair) and len(readable(repair)) >= k:
+                    for target in repair.targets:
+                        written[str(target.disk)] += repair.stripes
+                    self.send(life.Repaired(repair))
+        return written
+
+
+@pytest.mark.parametrize("spares", [0, 1, 2])
+@pytest.mark.parametrize("smallest", range(30, 34))
+def test_one_owner_stores_what_capacity_says(smallest, spares):
+    topology = toy("2+2", [[smallest, 60, 60, 60]], spare_extents=spares)
+    (tier,) = capacity(topology).tiers
+    assert Embedder(topology).fill(1) == tier.usable_bytes
+
+
+@pytest.mark.parametrize("turn", [1, 12])
+@pytest.mark.parametrize(
+    ("scheme", "hosts"),
+    [
+        ("2+1", [[120, 120]] * 4),
+        ("2+2", [[80, 200], [120, 120, 60], [150], [90, 90]]),
+        ("3+2", [[300, 300], [70, 70], [70, 70], [70, 70], [70]]),
+    ],
+)
+def test_many_owners_store_about_that_and_never_pass_the_bound(scheme, hosts, turn):
+    """Groups that are open side by side share a disk's last extents in another way."""
+    topology = toy(scheme, hosts)
+    (tier,) = capacity(topology).tiers
+    stored = Embedder(topology).fill(turn)
+    assert stored <= tier.bound_bytes
+    assert stored == pytest.approx(tier.usable_bytes, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "changes"),
+    [
+        (6, {"failed": [(1, 0)]}),
+        (6, {"failed": [(2, 0), (2, 1), (2, 2)]}),
+        (6, {"failed": [(1, 0), (2, 1)], "unreachable": [(3, 0), (3, 1), (3, 2)]}),
+        (6, {"failed": [(h, d) for h in (1, 2, 3) for d in range(3)]}),
+        (6, {"draining": [(4, 0), (4, 1), (4, 2)], "failed": [(5, 1)]}),
+        (2, {"failed": [(1, 0), (1, 1), (1, 2)]}),
+    ],
+)
+def test_failures_and_repairs_are_those_of_the_state_machine(hosts, changes):
+    topology = toy("2+2", [[400] * 3] * hosts)
+    names = {state: [f"default_{h}_1/d{d}" for h, d in disks] for state, disks in changes.items()}
+    fail, offline, drain = (
+        [f"disk={name}" for name in names.get(state, ())]
+        for state in ("failed", "unreachable", "draining")
+    )
+    effect = what_if(topology, fail=fail, offline=offline, drain=drain, fill=0.2).effect
+    (tier,) = effect.tiers
+
+    embedder = Embedder(topology)
+    cluster = embedder.cluster
+    for _ in range(tier.groups // hosts):
+        assert all(embedder.write(owner, 12) for owner in cluster.owners())
+    for state, disks in names.items():
+        embedder.send(*(life.DiskChanged(life.DiskId(*each.split("/")), state) for each in disks))
+    holding = [group for group in cluster.groups() if group.size]
+    assert sum(group.size for group in holding) == tier.stored_bytes
+    missing = {*names.get("failed", ()), *names.get("unreachable", ())}
+    left = [sum(str(disk) not in missing for disk in group.row.members) for group in holding]
+    counts = counts_of(effect.damage)
+    assert counts["unreadable"] == sum(count < 2 for count in left)
+    assert counts["degraded"] == sum(2 <= count < 4 for count in left)
+    assert counts["unwritable"] == sum(not group.quorum for group in holding)
+
+    alive = [group for group, count in zip(holding, left, strict=True) if count >= 2]
+    assert effect.stuck == sum(group.degraded is not None for group in alive)
+    assert tier.rebuild.written_bytes == embedder.repair(2).total() * STRIPE // 2
