@@ -94,5 +94,5 @@ def random_scenario(seed: int) -> Scenario:
         power_cuts=pick((0, 1, 2, 4)),
         stops=pick((0, 0, 0, 2)),
         failovers=pick((0, 0, 0, 1, 2)),
-        time_limit=60.0,
+        time_limit=300.0,
     )

@@ -233,7 +233,7 @@ class _Simulation:
 
     def _fence(self, victim: str, core: Orchestrator) -> list[OrchestratorAction]:
         self._world.destroy(victim)
-        self._referee.fenced(victim)
+        self._referee.fenced(victim, core.current_map())
         try:
             return core.fence([victim], self._world.now)
         except InputError:  # It was only ever in a map that has been given up.

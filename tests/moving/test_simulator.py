@@ -30,6 +30,11 @@ def test_m7_m9_m10_m11_hold_under_faults(seeds):
     assert {seed: str(o.violation) for seed, o in outcomes.items() if o.violation} == {}
 
 
+@pytest.mark.parametrize("seed", [14177, 36897])
+def test_b7_losing_a_node_that_lost_power_as_it_took_over_is_a_failover_loss(seed):
+    assert simulate_rebalance(seed).violation is None
+
+
 def test_a_seed_fixes_the_outcome_and_the_faults_really_happen():
     outcomes = [simulate_rebalance(seed) for seed in range(60)]
     assert outcomes == [simulate_rebalance(seed) for seed in range(60)]
