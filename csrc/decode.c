@@ -3,14 +3,13 @@
 #include "fragment.h"
 
 void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset, size_t size) {
-    /* Blocks that run past the object's end: at most one real block and under k bytes of padding.
-     */
+    /* For blocks that run past the object's end: one real block, and under k bytes of padding. */
     uint8_t overhang[SP_BLOCK_SIZE + MAX_SHARDS], *spare = overhang;
     int k = plan->k;
     size_t shard = shard_size(object.size, k);
     for (int i = 0; i < k && plan->source_index[i] < k; i++) {
-        size_t start = plan->source_index[i] * shard + offset,
-               real = inside(object.size, start, size);
+        size_t start = plan->source_index[i] * shard + offset;
+        size_t real = inside(object.size, start, size);
         if (real) memcpy(object.at + start, shards[i], real);
     }
     for (int i = 0; i < plan->outputs; i++) {
@@ -22,8 +21,8 @@ void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset,
     }
     combine(plan, shards, size);
     for (int i = 0; i < plan->outputs; i++) {
-        size_t start = plan->output_index[i] * shard + offset,
-               real = inside(object.size, start, size);
+        size_t start = plan->output_index[i] * shard + offset;
+        size_t real = inside(object.size, start, size);
         if (real && real < size) memcpy(object.at + start, shards[k + i], real);
     }
 }

@@ -2,8 +2,7 @@
 #include "fragment.h"
 
 /* Write the payloads with unsalted checksums, and return the digest of the data. Parity and
- * checksums come from our own copy, so a stripe is consistent even if the source changes meanwhile.
- */
+ * checksums come from our own copy, so they agree even if the source changes meanwhile. */
 static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
     uint8_t *shards[MAX_SHARDS];
     int k = plan->k, width = k + plan->outputs;
@@ -13,10 +12,9 @@ static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
         size_t size = block_size(shard, block);
         for (int i = 0; i < width; i++) shards[i] = block_at(fragments[i], block);
         for (int i = 0; i < k; i++) {
-            size_t start = i * shard + block * SP_BLOCK_SIZE,
-                   real = inside(object.size, start, size);
-            /* A CRC is slow enough to hide the wait for memory, which a copy is not: it goes first.
-             */
+            size_t start = i * shard + block * SP_BLOCK_SIZE;
+            size_t real = inside(object.size, start, size);
+            /* This goes first: unlike a copy, a CRC is slow enough to hide the wait for memory. */
             uint64_t other_crc = real ? isal.crc32_gzip_refl(0, object.at + start, real) : 0;
             copy_padded(shards[i], object, start, size);
             uint32_t crc = crc32c(shards[i], size);

@@ -3,6 +3,7 @@
 import operator
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from erasure._buffers import Buffer
@@ -15,7 +16,8 @@ SHARED_HEADER_SIZE = 43  # The part that is the same in all fragments of a strip
 MATRIX_NUMBERS = {"vandermonde": 1, "cauchy": 2, "backblaze": 3, "zfec": 4}
 
 _MATRIX_NAMES = {number: name for name, number in MATRIX_NUMBERS.items()}
-_FIELDS = struct.Struct("<5xBBBQQQQ?2xB")
+_STRIPE_FIELDS = struct.Struct("<5xBBBQQQQ?2x")
+_STRIPE_AND_INDEX = struct.Struct(f"{SHARED_HEADER_SIZE}sB")
 
 
 class Stripe(NamedTuple):
@@ -72,10 +74,16 @@ def checked_identity(identity: int) -> int:
     return identity
 
 
+@lru_cache(16)  # A stripe's fragments come together.
+def _parse_stripe(shared: bytes) -> Stripe:
+    matrix, *fields = _STRIPE_FIELDS.unpack(shared)
+    return Stripe(_MATRIX_NAMES.get(matrix, "unknown"), *fields)
+
+
 def parse_header(fragment: Buffer) -> tuple[Stripe, int]:
     """The stripe and the index in a header that C has found sound."""
-    matrix, *fields, index = _FIELDS.unpack_from(fragment)
-    return Stripe(_MATRIX_NAMES.get(matrix, "unknown"), *fields), index
+    shared, index = _STRIPE_AND_INDEX.unpack_from(fragment)
+    return _parse_stripe(shared), index
 
 
 def fragment_size(length: int, k: int) -> int:

@@ -35,9 +35,10 @@ class Health(NamedTuple):
 
 
 def _trusted_header(fragment: Buffer, fault: int) -> tuple[Stripe, int] | None:
-    if fault == lib.SP_BAD_SIZE:
-        return parse_header(fragment) if memoryview(fragment).nbytes >= HEADER_SIZE else None
-    return parse_header(fragment) if fault in (lib.SP_SOUND, lib.SP_BAD_BLOCK) else None
+    if not fault or fault == lib.SP_BAD_BLOCK:
+        return parse_header(fragment)
+    cut_after_header = fault == lib.SP_BAD_SIZE and memoryview(fragment).nbytes >= HEADER_SIZE
+    return parse_header(fragment) if cut_after_header else None
 
 
 def sound_header(fragment: bytes) -> tuple[Stripe, int] | None:
