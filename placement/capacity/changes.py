@@ -91,7 +91,7 @@ def what_if(
     it. `becomes` is a second topology, whose disks are matched by their and their instances' names;
     the other changes then apply to it.
 
-    The cluster holds `fill` of its bound; by default what its disks' `used` adds up to, or without
+    The cluster holds `fill` of what fits; by default what its disks' `used` adds up to, or without
     that 70%. `bandwidth` is the bytes a second that each disk gives to repairs.
     """
     rate = parse_bandwidth(bandwidth)

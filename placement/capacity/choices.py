@@ -14,7 +14,7 @@ from placement.capacity.filling import Filling
 from placement.capacity.models import Assumptions, Risk
 from placement.capacity.rescheme import with_scheme
 from placement.capacity.risks import USUAL, tier_durability
-from placement.capacity.stock import Stock, as_new, goal, stock_of
+from placement.capacity.stock import Stock, as_new, stock_in
 from placement.capacity.work import Progress, run_all
 from placement.groups.pool import Pool, pools
 from placement.groups.values import Refusal
@@ -114,10 +114,10 @@ def _try(
     current = scheme == topology.tier(tier).scheme
     changed = with_scheme(emptied, scheme, tier)
     pool = Pool(changed, site, changed.tier(tier))
-    filling = Filling(pool).run(goal(topology, pool, fill))
+    filling = Filling(pool).run()
     if filling.refusals:
         return UnfitScheme(scheme, current, filling.refusals[0])
-    stock = stock_of(filling)
+    stock = stock_in(topology, filling, fill)
     durability = tier_durability(stock, assumptions, [], _TRIALS)
     fullest = int(stock.per_disk(stock.stripes).max()) * stock.fragment_bytes
     return SchemeChoice(
@@ -126,7 +126,7 @@ def _try(
         scheme=scheme,
         current=current,
         raw_bytes=sum(seat.disk.size for seat in pool.seats if not seat.holder.vacant),
-        usable_bytes=filling.run().stripes * pool.tier.stripe_size,
+        usable_bytes=filling.stripes * pool.tier.stripe_size,
         survives=_survives(pool, stock),
         one_group=durability.one_group,
         any_group=durability.any_group,

@@ -8,10 +8,9 @@ import numpy as np
 from attrs import define, evolve
 from numpy.typing import NDArray
 
-from placement.capacity.bound import Bound
 from placement.capacity.filling import Filling, stripes_in
 from placement.capacity.work import Progress, part
-from placement.groups.pool import Pool, pools
+from placement.groups.pool import pools
 from placement.groups.values import Member, Refusal
 from placement.topology.errors import InputError
 from placement.topology.tiers import Tier
@@ -76,12 +75,29 @@ class Stock:
 
 
 def stocks(topology: Topology, fill: float | None, progress: Progress | None = None) -> list[Stock]:
-    """Fill every pool as far as `fill` says, or else its disks' `used`, or else to 70%."""
+    """Return the stock of every pool."""
     emptied = pools(as_new(topology))
     return [
-        stock_of(Filling(pool).run(goal(topology, pool, fill), part(progress, i, len(emptied))))
-        for i, pool in enumerate(emptied)
+        stock_in(topology, Filling(pool), fill, part(progress, index, len(emptied)))
+        for index, pool in enumerate(emptied)
     ]
+
+
+def stock_in(
+    topology: Topology, whole: Filling, fill: float | None, progress: Progress | None = None
+) -> Stock:
+    """Fill a pool as far as `fill` says, or else its disks' `used`, or else to 70%.
+
+    `whole` is a filling of the emptied pool, which is run to its end to learn what a share is of.
+    """
+    if fill is not None and not 0 < fill <= 1:
+        raise InputError(f"fill must be a share above 0 and at most 1, like 0.7, not {fill!r}")
+    pool = whole.pool
+    on_site = (each for each in topology.live_instances if each.site == pool.site)
+    goal: float = sum(d.used for each in on_site for d in each.disks if d.tier == pool.tier.name)
+    if fill or not goal:
+        goal = (fill or DEFAULT_FILL) * whole.run(progress=part(progress, 0, 2)).written
+    return _stock_of(Filling(pool).run(goal, part(progress, 1, 2)))
 
 
 def as_new(topology: Topology) -> Topology:
@@ -99,21 +115,7 @@ def as_new(topology: Topology) -> Topology:
     return evolve(topology, instances=map(instance_as_new, topology.instances))
 
 
-def goal(topology: Topology, emptied: Pool, fill: float | None) -> float:
-    """Return the bytes of extents to write in a pool."""
-    tier = emptied.tier
-    if fill is None:
-        on_site = (each for each in topology.live_instances if each.site == emptied.site)
-        if used := sum(d.used for each in on_site for d in each.disks if d.tier == tier.name):
-            return used
-        fill = DEFAULT_FILL
-    if not 0 < fill <= 1:
-        raise InputError(f"fill must be a share above 0 and at most 1, like 0.7, not {fill!r}")
-    return fill * Bound(emptied).slices * tier.scheme.width * tier.extent_bytes
-
-
-def stock_of(filling: Filling) -> Stock:
-    """Return the groups of a filling so far."""
+def _stock_of(filling: Filling) -> Stock:
     pool, shapes = filling.pool, filling.groups
     width = pool.tier.scheme.width
     seats = (seat.index for row, _ in shapes for seat in row)

@@ -58,7 +58,8 @@ def command(
         show(Table(("site", "tier", *SHARES), rows, tuple(SHARES)))
         held = [f"{t.site}/{t.tier}: {', '.join(t.reserved)}" for t in answer.tiers if t.reserved]
         show_section("In reserve", held)
-        show_section("Stranded", stranding_lines(answer))
+        for tier in answer.tiers:
+            show_section(f"Stranded in {tier.site}/{tier.tier}", stranding_lines(tier))
         title = "Refused, with the reserve out of service" if held else "Refused"
         show_section(title, refusal_lines(answer.refusals))
     finish(answer.refusals)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         SchemeChoice,
         Schemes,
         Sweep,
+        TierCapacity,
     )
 
 MOST_LINES = 5
@@ -83,12 +84,10 @@ def capacity_table(capacity: Capacity) -> Table:
     return Table(("site", "tier", "scheme", "layout", *numeric), rows, numeric)
 
 
-def stranding_lines(capacity: Capacity) -> list[str]:
-    return [
-        line
-        for tier in capacity.tiers
-        for line in few([f"{tier.site}/{tier.tier}: {each.message}" for each in tier.strandings])
-    ]
+def stranding_lines(tier: TierCapacity) -> list[str]:
+    """The last groups always leave a little room somewhere, which is not worth advice."""
+    worth_it = tier.stranded_bytes > tier.raw_bytes / 500
+    return few([each.message for each in tier.strandings]) if worth_it else []
 
 
 def damage_cells(damage: Damage) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ Fill = Annotated[
     str | None,
     typer.Option(
         metavar="SHARE",
-        help="How full the cluster is, as 0.7 or 70% of its bound.  [default: as the disks' "
+        help="How full the cluster is, as 0.7 or 70% of what fits.  [default: as the disks' "
         "`used` says, or else 70%]",
     ),
 ]

@@ -12,6 +12,7 @@ from placement import Disk, Instance, Tier, Topology
 from placement import capacity as library
 from placement.cli import durability as durability_command
 from placement.cli import planning
+from placement.topology.sizes import format_size
 from tests.capacity.small import TIB, case
 from tests.groups.builders import hosts
 
@@ -132,13 +133,21 @@ def report_of(stripeplan, topology, *options):
 def test_the_report_draws_every_disk_and_the_plans_groups(stripeplan):
     topology = hosts("2+1", 4)
     page = report_of(stripeplan, topology)
-    bars = [attrs["title"].split(":")[0] for tag, attrs in page.tags if tag == "b" and "title" in attrs]
+    bars = [
+        attrs["title"].split(":")[0] for tag, attrs in page.tags if tag == "b" and "title" in attrs
+    ]
     assert bars == [f"default_{n}_1/sd{bay}" for n in range(1, 5) for bay in "ab"]
     cells = [attrs["title"] for tag, attrs in page.tags if tag == "td" and "title" in attrs]
     groups = sorted(placement.plan(topology, groups=3).groups, key=lambda group: group.owner)
     assert cells == [name for group in groups for name in sorted(map(str, group.members))]
     assert "host=n1" in page.text
     assert "2+1 *" in page.text
+
+
+def test_the_report_counts_the_sites_copies_once(stripeplan):
+    topology = case("three-sites")
+    one_site = format_size(library.capacity(topology).tiers[0].usable_bytes)
+    assert f"with a copy on each site{one_site}" in report_of(stripeplan, topology).text
 
 
 def test_names_stay_text_and_the_report_loads_nothing(stripeplan):

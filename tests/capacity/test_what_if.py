@@ -1,8 +1,12 @@
 import pytest
 from attrs import evolve
+from hypothesis import given
+from hypothesis import strategies as st
 
 from placement import Disk, InputError, Member
 from placement.capacity import Damage, capacity, sweep, what_if
+from placement.capacity.domains import every_domain
+from placement.testing import damaged_topologies
 from tests.capacity.small import TIB, case, count_damage, counts_of, disks_of, planned_disks, toy
 from tests.groups.builders import cluster, hosts, server, with_disks, with_state
 
@@ -145,6 +149,26 @@ def test_the_cluster_is_as_full_as_its_disks_say():
     usable = capacity(SIX).tiers[0].usable_bytes
     assert sweep(SIX).stored_bytes == pytest.approx(0.7 * usable, rel=0.01)
     assert sweep(SIX, fill=1).stored_bytes == usable
+
+
+def test_fill_is_a_share_of_what_fits_even_far_below_the_bound():
+    topology = toy("2+2", [[9000, 9000]] + [[1000, 1000]] * 7)
+    (tier,) = capacity(topology).tiers
+    assert tier.usable_bytes < 0.7 * tier.bound_bytes
+    assert sweep(topology, fill=0.5).stored_bytes == pytest.approx(tier.usable_bytes / 2, rel=0.1)
+
+
+@given(damaged_topologies(), st.data())
+def test_any_change_to_any_cluster_gives_a_consistent_answer(topology, data):
+    names = st.lists(st.sampled_from([each.name for each in every_domain(topology)]), max_size=2)
+    changes = {action: data.draw(names) for action in ("fail", "offline", "drain")}
+    becomes = data.draw(st.none() | damaged_topologies()) if not any(changes.values()) else None
+    for tier in what_if(topology, **changes, becomes=becomes, fill=0.05).effect.tiers:
+        damage, rebuild = tier.damage, tier.rebuild
+        assert damage.lost <= damage.unreadable <= damage.unwritable <= tier.groups
+        assert damage.unreadable + damage.degraded <= tier.groups
+        assert rebuild.written_bytes <= damage.rebuild_bytes
+        assert (rebuild.written_bytes < damage.rebuild_bytes) == (rebuild.stuck > 0)
 
 
 def test_an_expelled_instances_name_may_be_in_use_again():
