@@ -19,6 +19,7 @@ Block = tuple[str, int, int]  # A block class, an extent and an offset.
 Job = events.Event | actions.Action
 MOST_JOBS = 200_000
 DEADLINE_S = 30
+HEADER_BYTES = 256
 
 
 class ModelStore:
@@ -91,8 +92,9 @@ class ModelStore:
             self._run(amount, self._trouble)
             return
         for _ in range(MOST_JOBS // 1000):
-            self._jobs += [events.Tick(), *map(events.StartRepair, self.cluster.repairs())]
             before = self.cluster.rows()
+            self._tell_all(events.Tick)
+            self._jobs += map(events.StartRepair, self.cluster.repairs())
             self._run(MOST_JOBS, 0)
             if not self._jobs and self.cluster.rows() == before:
                 return
@@ -100,7 +102,7 @@ class ModelStore:
 
     def wait(self, seconds: float) -> None:
         self.now += seconds
-        self.send(events.Tick())
+        self._tell_all(events.Tick)
 
     def restart(self) -> None:
         for _, _, outcome in self.history[self._saved_up_to :]:
@@ -110,10 +112,14 @@ class ModelStore:
         on_the_wire = actions.Release | events.Done | events.Delete
         self._jobs = [job for job in self._jobs if isinstance(job, on_the_wire)]
         self._waiting.clear()
-        self.send(events.Restarted())
+        self._tell_all(events.Restarted)
 
     def extents(self) -> Mapping[tuple[DiskId, int, int], Extents]:
         return {(s.disk, s.group, s.serial): held for s, held in self._extents.items()}
+
+    def _tell_all(self, event: Callable[[str], events.Event]) -> None:
+        for name in sorted({instance.name for instance in self.cluster.topology.instances}):
+            self.send(event(name))
 
     def _run(self, most: int, trouble: float) -> None:
         for _ in range(most):
@@ -184,7 +190,10 @@ class ModelStore:
 def _labels(location: actions.Location, share: Share) -> Iterator[tuple[Block, Label]]:
     tier = location.tier
     for stripe in range(location.stripes):
-        for span in location.spans(stripe):
+        shard = -(
+            -min(tier.stripe_size, location.row.size - stripe * tier.stripe_size) // tier.scheme.k
+        )
+        for span in location.spans(stripe, 0, shard + HEADER_BYTES):
             block = tier.large_block if span.block_class == "large" else tier.small_block
             for offset in range(span.offset, span.offset + span.size, block):
                 yield (

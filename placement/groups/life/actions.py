@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from attrs import field, frozen
 
-from placement.groups.life.blocks import Geometry
+from placement.groups.life.blocks import whole_spans
 from placement.groups.life.rows import ObjectRow
 from placement.groups.life.values import Extents, Share, Span
 from placement.groups.values import Refusal
@@ -17,6 +17,7 @@ class Allocate:
 
     share: Share
     extents: Extents
+    extent_bytes: int
 
 
 @frozen
@@ -40,11 +41,19 @@ class Location:
         """How many stripes the object is cut into."""
         return -(-self.row.size // self.tier.stripe_size)
 
-    def spans(self, stripe: int) -> tuple[Span, ...]:
-        """Return the space for one stripe's fragment, which fills it from the start, in order."""
+    def spans(self, stripe: int, start: int, stop: int) -> list[Span]:
+        """Return where bytes `start` to `stop` of one stripe's fragment lie, in order."""
         if not 0 <= stripe < self.stripes:
             raise IndexError(f"object {self.row.id!r} has stripes 0 to {self.stripes - 1}")
-        return Geometry(self.tier).spans(self.row.large, self.row.small, stripe)
+        found, at = [], 0
+        for span in whole_spans(self.tier, self.row.large, self.row.small, stripe):
+            skip, end = max(0, start - at), min(span.size, stop - at)
+            if skip < end:
+                found.append(Span(span.block_class, span.extent, span.offset + skip, end - skip))
+            at += span.size
+        if not 0 <= start <= stop <= at:
+            raise ValueError(f"stripe {stripe} has room for {at} bytes, not for {start} to {stop}")
+        return found
 
 
 @frozen

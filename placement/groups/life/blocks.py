@@ -38,27 +38,33 @@ class Geometry:
         """Return the extents that hold that many blocks."""
         return Extents(-(-large // self.large_per_extent), -(-small // self.small_per_extent))
 
+    def to_extent_ends(self, large: int, small: int) -> tuple[int, int]:
+        """Round numbers of blocks up to whole extents."""
+        return large + -large % self.large_per_extent, small + -small % self.small_per_extent
+
     def with_spares(self, large: int, small: int) -> Extents:
         """Return the extents that an active group should hold when it has used that many blocks."""
         used, spare = self.extents(large, small), self.tier.spare_extents
         return Extents(max(1, used.large) + spare, max(1, used.small) + spare)
 
-    def spans(self, large: Runs, small: Runs, stripe: int) -> tuple[Span, ...]:
-        """Return where one stripe's fragment lies. Only an object's last stripe can be small."""
-        for start, stop in large:
-            if stripe < stop - start:
-                return tuple(self._cut("large", start + stripe, start + stripe + 1))
-            stripe -= stop - start
-        return tuple(span for run in small for span in self._cut("small", *run))
 
-    def _cut(self, block_class: BlockClass, start: int, stop: int) -> Iterator[Span]:
-        block = self.large_block if block_class == "large" else self.small_block
-        per_extent = self.extent_bytes // block
-        while start < stop:
-            extent, first = divmod(start, per_extent)
-            count = min(stop - start, per_extent - first)
-            yield Span(block_class, extent, first * block, count * block)
-            start += count
+def whole_spans(tier: Tier, large: Runs, small: Runs, stripe: int) -> Iterator[Span]:
+    """Yield the blocks of one stripe's fragment. Only an object's last stripe can be small."""
+    for start, stop in large:
+        if stripe < stop - start:
+            return _cut(tier, "large", start + stripe, start + stripe + 1)
+        stripe -= stop - start
+    return (span for run in small for span in _cut(tier, "small", *run))
+
+
+def _cut(tier: Tier, block_class: BlockClass, start: int, stop: int) -> Iterator[Span]:
+    block = tier.large_block if block_class == "large" else tier.small_block
+    per_extent = tier.extent_bytes // block
+    while start < stop:
+        extent, first = divmod(start, per_extent)
+        count = min(stop - start, per_extent - first)
+        yield Span(block_class, extent, first * block, count * block)
+        start += count
 
 
 class BlockMap:

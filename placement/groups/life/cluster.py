@@ -8,10 +8,10 @@ from typing import Any
 
 from placement.groups.life import events, formation, lifecycle, membership, objects, routing, upkeep
 from placement.groups.life.actions import Action, Adopt, Location
-from placement.groups.life.consistency import load_checked
+from placement.groups.life.consistency import add_checked
 from placement.groups.life.events import Event
 from placement.groups.life.reports import DiskStatus, GroupStatus, disk_status, group_status
-from placement.groups.life.rows import Row
+from placement.groups.life.rows import DiskRow, Row
 from placement.groups.life.saving import dump_rows, load_rows, to_json
 from placement.groups.life.seating import with_disks
 from placement.groups.life.state import State
@@ -78,6 +78,10 @@ class Outcome:
             after[key] = new
         return {key: row for key, row in after.items() if row != before[key]}
 
+    def new_disks(self) -> list[DiskId]:
+        """Return the disks that the event brought into the cluster."""
+        return [new.id for old, new in self._changes if type(new) is DiskRow and not old]
+
     def records(self) -> dict[str, str | None]:
         """Return `rows` with each row as JSON, ready for a key-value store."""
         return {key: to_json(row) if row else None for key, row in self.rows.items()}
@@ -90,7 +94,9 @@ class Cluster:
     """
 
     def __init__(self, rows: Iterable[Row | str] = ()) -> None:
-        self._state = load_checked(rows)
+        self._state = State()
+        add_checked(self._state, rows)
+        self._state.journal = []
 
     def handle(self, event: Event, now: float) -> Outcome:
         """Apply an event and all that follows from it, as the cluster and every owner at once.
@@ -101,6 +107,8 @@ class Cluster:
 
     def step(self, event: Event, now: float) -> Outcome:
         """Apply one event alone, for a server whose cluster and owners are separate processes."""
+        if isinstance(event, events.Tick | events.Restarted) and event.owner is None:
+            raise EventError("name the owner: this process may not have the others' rows")
         return self._apply(event, now, False)
 
     def _apply(self, event: Event, now: float, to_the_end: bool) -> Outcome:
@@ -114,7 +122,9 @@ class Cluster:
         state.now, state.journal, state.actions, state.follow_ups = now, [], [], []
         try:
             handler(state, event)
-            if state.reviews or state.follow_ups or handler is upkeep.review:
+            if (
+                state.reviews or state.follow_ups or handler is upkeep.review
+            ):  # It may ask to adopt.
                 _follow_up(state, to_the_end)
         except BaseException:
             state.undo()
@@ -180,9 +190,9 @@ class Cluster:
         return [self.group(group) for group in sorted(ids)]
 
     def current(self, owner: str, tier: str = "standard") -> GroupStatus | None:
-        """Return the active group that an owner fills first (G4), if one takes writes."""
-        groups = routing.writable(self._state, self._state.lanes[owner, tier])
-        return group_status(self._state, groups[0][0]) if groups else None
+        """Return the active group that an owner fills first (G4), unless all are paused."""
+        groups = routing.open_groups(self._state, self._state.lanes[owner, tier])
+        return group_status(self._state, groups[0][1].group) if groups else None
 
     def locate(self, id: str) -> Location:
         """Return where to read an object, best shares first. `KeyError` unless it is stored."""

@@ -17,26 +17,24 @@ from placement.groups.life.values import Extents, Runs
 from placement.topology.errors import InputError
 
 
-def load_checked(stored: Iterable[Row | str]) -> State:
+def add_checked(state: State, stored: Iterable[Row | str]) -> None:
+    """Add rows, or their JSON, that are not in the state yet."""
     by_type: defaultdict[type, list[Any]] = defaultdict(list)
     for item in stored:
         row = from_json(item) if isinstance(item, str) else item
         if type(row) not in ROW_TYPES:
             raise InputError(f"{type(row).__name__} is not a row")
         by_type[type(row)].append(row)
-    state = State()
     for kind in ROW_TYPES:  # Each type refers only to those before it.
         keys = set()
         for row in by_type[kind]:
-            if not _FITS[kind](state, row) or row.key in keys:
+            if not _FITS[kind](state, row) or (key := row.key) in keys:
                 raise InputError(f"the row {row!r:.200} is repeated, or does not fit the others")
-            keys.add(row.key)
+            keys.add(key)
             state.put(None, row)
-            state.journal.clear()
-        if kind is rows.DiskRow and state.settings.sites:
+        if kind is rows.DiskRow and by_type[rows.SettingsRow]:
             check_topology(state)
     _check_blocks([*by_type[rows.ObjectRow], *by_type[rows.RestingRow]])
-    return state
 
 
 def _instance(state: State, row: rows.InstanceRow) -> bool:
@@ -77,6 +75,8 @@ def _errand(state: State, row: rows.ErrandRow) -> bool:
 
 def _space(state: State, row: rows.SpaceRow) -> bool:
     group = state.groups.get(row.group)
+    if row.group in state.spaces:
+        return False
     if group is None or group.state == "draining":
         return True  # Its owner has yet to hear of that.
     used = state.geometry[group.tier].extents(row.large, row.small)
@@ -96,7 +96,7 @@ def _object(state: State, row: rows.ObjectRow) -> bool:
     return (
         _within(row, space)
         and counts == state.geometry[group.tier].blocks(row.size)
-        and row.id not in state.waiting
+        and not (row.id in state.waiting or row.id in state.objects)
         and (row.state == "writing") == (request is not None)
         and (
             not request
@@ -107,7 +107,8 @@ def _object(state: State, row: rows.ObjectRow) -> bool:
 
 def _resting(state: State, row: rows.RestingRow) -> bool:
     space = state.spaces.get(row.group)
-    return bool(row.large or row.small) and (space is None or _within(row, space))
+    fresh = (row.large or row.small) and row.key not in state.resting
+    return bool(fresh) and (space is None or _within(row, space))
 
 
 def _within(row: rows.ObjectRow | rows.RestingRow, space: rows.SpaceRow) -> bool:

@@ -10,8 +10,10 @@ from placement.groups.life.state import State
 from placement.groups.life.values import DiskId, Extents, Share
 
 
-def action_for(errand: ErrandRow) -> Allocate | Release:
-    return (Allocate if errand.change > 0 else Release)(errand.share, errand.extents)
+def action_for(state: State, errand: ErrandRow) -> Allocate | Release:
+    if errand.change < 0:
+        return Release(errand.share, errand.extents)
+    return Allocate(errand.share, errand.extents, state.geometry[errand.tier].extent_bytes)
 
 
 def errand_of(state: State, share: Share) -> ErrandRow | None:
@@ -41,7 +43,7 @@ def ask(state: State, group: GroupRow, share: Share, before: Extents, after: Ext
 def send(state: State, errand: ErrandRow) -> None:
     """Emit an errand's action. For a disk that is away, that is put off until it returns."""
     if state.health(errand.share.disk) != "away":
-        state.actions.append(action_for(errand))
+        state.actions.append(action_for(state, errand))
 
 
 def resend(state: State, disk: DiskId) -> None:

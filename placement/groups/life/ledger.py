@@ -56,7 +56,10 @@ class Ledger:
 
 
 class Lane:
-    """One owner's groups in one tier: the active ones by age, and the sealed ones by their room."""
+    """One owner's groups in one tier: the active ones by age, and the sealed ones by their room.
+
+    `rooms` has a sorted list of (blocks, group) for each kind of write.
+    """
 
     def __init__(self) -> None:
         self.active: list[int] = []
@@ -68,17 +71,22 @@ class Lane:
 
     def set_room(self, group: int, large: int, small: int) -> None:
         """Note how many blocks of each class a sealed group can take at most."""
-        for kind, room in _rooms(*self._listed.pop(group, (0, 0))):
-            del self.rooms[kind][bisect_left(self.rooms[kind], (room, group))]
-        for kind, room in _rooms(large, small):
-            insort(self.rooms[kind], (room, group))
-            self._listed[group] = large, small
+        room = _roughly(large), _roughly(small)
+        if room == self._listed.get(group, (0, 0)):
+            return
+        for kind, blocks in _rooms(*self._listed.pop(group, (0, 0))):
+            del self.rooms[kind][bisect_left(self.rooms[kind], (blocks, group))]
+        for kind, blocks in _rooms(*room):
+            insort(self.rooms[kind], (blocks, group))
+            self._listed[group] = room
 
-    def with_room(self, large: int, small: int, most: int | None) -> Iterator[int]:
-        """Yield sealed groups that may have room for the blocks, the tightest fit first."""
-        rooms = self.rooms[large > 0, small > 0]
-        start = bisect_left(rooms, (large or small, -1))
-        return (group for _, group in rooms[start : None if most is None else start + most])
+
+def _roughly(blocks: int) -> int:
+    """Round up to four binary digits, so that few writes change a group's place in the order."""
+    if blocks < 16:
+        return blocks
+    shift = blocks.bit_length() - 4
+    return -(-blocks >> shift) << shift
 
 
 def _rooms(large: int, small: int) -> Iterator[tuple[Kind, int]]:

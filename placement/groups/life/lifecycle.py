@@ -129,7 +129,7 @@ def retry_stuck(state: State, disk: DiskId, reasons: Iterable[str]) -> None:
 def done(state: State, event: events.Done) -> None:
     action, share = event.action, event.action.share
     errand = errand_of(state, share)
-    if errand is None or action_for(errand) != action:
+    if errand is None or action_for(state, errand) != action:
         if isinstance(action, Allocate):
             _undo_late_allocation(state, action)
         return
@@ -157,7 +157,7 @@ def _undo_late_allocation(state: State, action: Allocate) -> None:
 def refused(state: State, event: events.Refused) -> None:
     share = event.action.share
     errand = errand_of(state, share)
-    if errand is None or errand.refused or action_for(errand) != event.action:
+    if errand is None or errand.refused or action_for(state, errand) != event.action:
         return
     disk, extent = state.disks[share.disk], state.geometry[errand.tier].extent_bytes
     unanswered = sum(max(0, each.change) for each in errands_on(state, share.disk))

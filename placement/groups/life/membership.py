@@ -138,7 +138,7 @@ def check_topology(state: State) -> None:
 
 def _react(state: State, holder: InstanceRow, disks: Iterable[DiskId], *, better: bool) -> None:
     """Do what follows from a change to some disks of one instance."""
-    if state.seating is None or better:
+    if state.seating is None:
         check_topology(state)
     groups: set[int] = set()
     for disk in sorted(disks):

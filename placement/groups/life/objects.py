@@ -14,7 +14,7 @@ from placement.groups.life.state import State
 from placement.groups.life.transitions import OBJECT, ObjectCause
 from placement.groups.life.values import EventError, Share
 
-MOST_GROUPS_TRIED = 8
+MOST_ATTEMPTS = 8
 
 
 def written(state: State, event: events.Written) -> None:
@@ -39,8 +39,9 @@ def written(state: State, event: events.Written) -> None:
     else:
         free(state, row)
         failed = (*request.failed, group.id) if put.shares == reach.shares else request.failed
-        if len(failed) < MOST_GROUPS_TRIED and group.owner:
-            submit(state, evolve(request, owner=group.owner, failed=failed))
+        attempts = request.attempts + 1
+        if attempts < MOST_ATTEMPTS and group.owner:
+            submit(state, evolve(request, owner=group.owner, attempts=attempts, failed=failed))
         else:
             state.actions.append(NoRoom(row.id, "no group reached its write quorum"))
 

@@ -6,7 +6,9 @@ can take it. Failing that it waits: for extents, or for a group formed for it.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from heapq import heappop
+from math import inf
 
 from attrs import evolve
 
@@ -32,8 +34,11 @@ def write(state: State, event: events.Write) -> None:
     id_, size, owner = event.id, event.size, event.owner
     sizes = state.classes.get(event.storage_class) or _storage_class(state, event.storage_class)
     tier = sizes.tier
-    require_name("id", id_)
-    require_whole("size", size, 0)
+    if not (type(id_) is str and 0 < len(id_) < 256 and type(size) is int and size >= 0):
+        require_name("id", id_)
+        require_whole("size", size, 0)
+    if not event.deadline > -inf:
+        raise EventError(f"a deadline is a time in seconds, not {event.deadline}")
     if not state.online(owner):
         raise EventError(f"there is no online instance {owner!r:.80} to take a write")
     if known := state.objects.get(id_) or state.waiting.get(id_):
@@ -46,7 +51,7 @@ def write(state: State, event: events.Write) -> None:
         message = f"an object of {size:,} bytes exceeds pg_size_max; split it into parts of {most}"
         state.actions.append(TooLarge(id_, f"{message} or less"))
     else:
-        submit(state, WaitingRow(id_, owner, tier.name, size, float(event.deadline)))
+        submit(state, WaitingRow(id_, owner, tier.name, size, event.deadline))
 
 
 def _storage_class(state: State, name: str) -> Geometry:
@@ -106,10 +111,10 @@ def _expired(state: State, request: WaitingRow) -> bool:
 
 
 def space_of(state: State, group: GroupRow) -> SpaceRow | None:
-    """Return a group's space, or `None` until an owner that inherited it has adopted it."""
+    """Return a group's space, or `None` if it has a past and its rows are not adopted yet."""
     space = state.spaces.get(group.id)
     if space is None:
-        return None if group.epoch else SpaceRow(group.id, 0)
+        return None if group.epoch or group.state == "sealed" else SpaceRow(group.id, 0)
     return space if space.epoch == group.epoch else None
 
 
@@ -122,13 +127,14 @@ def is_paused(state: State, space: SpaceRow, reach: Reach) -> bool:
     )
 
 
-def writable(state: State, lane: Lane) -> list[tuple[GroupRow, SpaceRow]]:
-    """Return an owner's active groups that take writes now. The first is its current one."""
+def open_groups(state: State, lane: Lane) -> list[tuple[SpaceRow, Reach]]:
+    """Return an owner's active groups that are not paused. The first is its current one."""
     found = []
-    for group in map(state.groups.__getitem__, lane.active):
+    for group_id in lane.active:
+        group = state.groups[group_id]
         space, reach = space_of(state, group), state.reach(group)
-        if space and reach.quorum and not (space.closed or is_paused(state, space, reach)):
-            found.append((group, space))
+        if space and not (space.closed or (reach.away and is_paused(state, space, reach))):
+            found.append((space, reach))
     return found
 
 
@@ -136,12 +142,14 @@ def _route(state: State, request: WaitingRow, refusal: Refusal | None = None) ->
     """Return whether the write is dealt with. `refusal` says why no group can be formed for it."""
     sizes, lane = state.geometry[request.tier], state.lanes[request.owner, request.tier]
     large, small = sizes.blocks(request.size)
-    if lane.rooms[large > 0, small > 0]:
-        for group_id in lane.with_room(large, small, None if refusal else SEALED_PROBES):
-            if _refill(state, request, state.groups[group_id], large, small):
+    if rooms := lane.rooms[large > 0, small > 0]:
+        tightest = bisect_left(rooms, (large or small,))
+        for _, group_id in rooms[tightest : None if refusal else tightest + SEALED_PROBES]:
+            if _refill(state, request, group_id, sizes, large, small):
                 return True
-    for rank, (group, space) in enumerate(writable(state, lane)):
-        if group.id in request.failed:
+    for rank, (space, reach) in enumerate(open_groups(state, lane)):
+        group = reach.group
+        if not reach.quorum or group.id in request.failed:
             continue
         left = sizes.tier.pg_size_max - space.size
         if request.size > left:
@@ -150,11 +158,11 @@ def _route(state: State, request: WaitingRow, refusal: Refusal | None = None) ->
             space.large + large <= group.extents.large * sizes.large_per_extent
             and space.small + small <= group.extents.small * sizes.small_per_extent
         ):
-            _append(state, request, group, space, large, small)
+            _append(state, request, reach, space, large, small)
             return True
         elif request_extents(state, group, space.large + large, space.small + small):
             return False
-        elif state.reach(group).away:
+        elif reach.away:
             continue
         else:
             spent = _has_none_to_give(state, group)
@@ -179,68 +187,70 @@ def _extents_for(sizes: Geometry, size: int) -> Extents:
 
 
 def _append(
-    state: State, request: WaitingRow, group: GroupRow, space: SpaceRow, large: int, small: int
+    state: State, request: WaitingRow, reach: Reach, space: SpaceRow, large: int, small: int
 ) -> None:
-    sizes, size = state.geometry[group.tier], space.size + request.size
-    after = SpaceRow(
-        group.id, space.epoch, space.large + large, space.small + small, size, False, space.tails_at
+    """Give a write the next blocks of an active group, and prepare for the writes after it."""
+    group, size = reach.group, space.size + request.size
+    sizes, large_end, small_end = (
+        state.geometry[group.tier],
+        space.large + large,
+        space.small + small,
     )
+    after = SpaceRow(group.id, space.epoch, large_end, small_end, size, False, space.tails_at)
     state.put(state.spaces.get(group.id), after)
-    large_runs = ((space.large, after.large),) if large else ()
-    _put(state, request, group, large_runs, ((space.small, after.small),) if small else ())
+    large_runs = ((space.large, large_end),) if large else ()
+    _put(state, request, reach, sizes, large_runs, ((space.small, small_end),) if small else ())
     left = sizes.tier.pg_size_max - size
-    if left <= sizes.tier.inline_max:
+    full = left <= sizes.tier.inline_max
+    if full:
         close(state, group, after)
-    elif (large and _enters_extent(space.large, large, sizes.large_per_extent)) or (
-        small and _enters_extent(space.small, small, sizes.small_per_extent)
-    ):
-        request_extents(state, group, after.large, after.small)
-    if (
-        left < sizes.reserve <= left + request.size
-        or after is not state.spaces[group.id]
-        or state.reach(group).away
-    ):
+    elif (
+        -space.large % sizes.large_per_extent < large
+        or -space.small % sizes.small_per_extent < small
+    ):  # It has begun another extent, so a spare is missing.
+        request_extents(state, group, large_end, small_end)
+    if full or reach.away or left < sizes.reserve <= left + request.size:
         look_ahead(state, request.owner, request.tier)
 
 
-def _enters_extent(used: int, more: int, per_extent: int) -> bool:
-    return (used - 1) // per_extent != (used + more - 1) // per_extent
-
-
-def _refill(state: State, request: WaitingRow, group: GroupRow, large: int, small: int) -> bool:
-    sizes, space, ledger = (
-        state.geometry[group.tier],
-        state.spaces[group.id],
-        state.ledgers[group.id],
-    )
-    restart = state.restarts.get(request.owner)
-    tails_rest = (space.tails_at is not None and state.now < space.tails_at) or (
-        restart is not None and state.now < restart.at + sizes.tier.refill_after_s
-    )
-    held = sizes.extents(space.large, space.small)
-    large_end = space.large if tails_rest else held.large * sizes.large_per_extent
-    small_end = space.small if tails_rest else held.small * sizes.small_per_extent
-    if (
-        ledger.large.taken + large > large_end
-        or ledger.small.taken + small > small_end
-        or ledger.size + request.size > sizes.tier.pg_size_max
-        or group.id in request.failed
-        or not state.reach(group).quorum
-    ):
+def _refill(
+    state: State, request: WaitingRow, group_id: int, sizes: Geometry, large: int, small: int
+) -> bool:
+    """Give a write free blocks of a sealed group, if it has enough that need not rest (S6)."""
+    space, ledger = state.spaces[group_id], state.ledgers[group_id]
+    large_end, small_end = ledger.large.taken + large, ledger.small.taken + small
+    in_tails = large_end > space.large or small_end > space.small
+    if in_tails and not _tails_hold(state, request, space, large_end, small_end):
         return False
-    large_runs, small_runs = ledger.large.lowest_free(large), ledger.small.lowest_free(small)
-    large_end = max(space.large, large_runs[-1][1] if large else 0)
-    small_end = max(space.small, small_runs[-1][1] if small else 0)
-    if (large_end, small_end) != (space.large, space.small):
-        state.put(space, evolve(space, large=large_end, small=small_end))
-    _put(state, request, group, large_runs, small_runs)
+    if ledger.size + request.size > sizes.tier.pg_size_max or group_id in request.failed:
+        return False
+    reach = state.reach(state.groups[group_id])
+    if not reach.quorum:
+        return False
+    if in_tails:
+        ends = max(large_end, space.large), max(small_end, space.small)
+        state.put(space, SpaceRow(group_id, space.epoch, *ends, space.size, True, space.tails_at))
+    large_runs = ledger.large.lowest_free(large) if large else ()
+    _put(state, request, reach, sizes, large_runs, ledger.small.lowest_free(small) if small else ())
     return True
 
 
-def _put(state: State, request: WaitingRow, group: GroupRow, large: Runs, small: Runs) -> None:
-    row = ObjectRow(request.id, group.id, request.size, large, small, request)
+def _tails_hold(state: State, request: WaitingRow, space: SpaceRow, large: int, small: int) -> bool:
+    sizes, restart = state.geometry[request.tier], state.restarts.get(request.owner)
+    if restart and state.now < restart.at + sizes.tier.refill_after_s:
+        return False
+    if space.tails_at is not None and state.now < space.tails_at:
+        return False
+    most_large, most_small = sizes.to_extent_ends(space.large, space.small)
+    return large <= most_large and small <= most_small
+
+
+def _put(
+    state: State, request: WaitingRow, reach: Reach, sizes: Geometry, large: Runs, small: Runs
+) -> None:
+    row = ObjectRow(request.id, reach.group.id, request.size, large, small, request)
     state.put(None, row)
-    state.actions.append(Put(row, state.geometry[group.tier].tier, state.reach(group).shares))
+    state.actions.append(Put(row, sizes.tier, reach.shares))
 
 
 def close(state: State, group: GroupRow, space: SpaceRow) -> None:
@@ -264,10 +274,10 @@ def request_extents(state: State, group: GroupRow, large: int, small: int) -> bo
 
 
 def look_ahead(state: State, owner: str, tier: str) -> None:
-    """Ask for the next group unless a writable one has a twentieth left (S2)."""
+    """Ask for the next group unless an open one has a twentieth left (S2)."""
     sizes = state.geometry[tier]
     most = sizes.tier.pg_size_max - sizes.reserve
-    if all(space.size > most for _, space in writable(state, state.lanes[owner, tier])):
+    if all(space.size > most for space, _ in open_groups(state, state.lanes[owner, tier])):
         request_group(state, owner, tier, sizes.with_spares(0, 0))
 
 

@@ -186,13 +186,14 @@ class SpaceRow:
 
 @frozen
 class WaitingRow:
-    """A write that has no blocks yet. It has been `failed` by some groups and `passed` on."""
+    """A write that has no blocks yet. Groups may have `failed` it, and owners `passed` it on."""
 
     id: str
     owner: str
     tier: str
     size: int
     deadline: float
+    attempts: int = 0
     failed: tuple[int, ...] = ()
     passed: tuple[str, ...] = ()
 

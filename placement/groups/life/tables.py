@@ -244,15 +244,17 @@ class Tables:
         # An empty sealed group is about to drain, so it must never take another object.
         if space and space.closed and space.epoch == group.epoch and ledger and ledger.objects:
             sizes = self.geometry[group.tier]
-            held, left = (
-                sizes.extents(space.large, space.small),
-                sizes.tier.pg_size_max - ledger.size,
-            )
-            if left > sizes.tier.inline_max:
-                most_large = -(-left // sizes.tier.stripe_size)
-                large = min(most_large, held.large * sizes.large_per_extent - ledger.large.taken)
-                small = held.small * sizes.small_per_extent - ledger.small.taken
-                small = min(small, 1 + -(-left // sizes.small_block))
+            large, small = sizes.to_extent_ends(space.large, space.small)
+            large, small = large - ledger.large.taken, small - ledger.small.taken
+            left = sizes.tier.pg_size_max - ledger.size
+            if left <= sizes.tier.inline_max:
+                large = small = 0
+            elif left < (large + 1) * sizes.tier.stripe_size:
+                most_large, most_small = sizes.blocks(left)
+                large, small = (
+                    min(large, most_large),
+                    small if most_large else min(small, most_small),
+                )
         self.lanes[group.owner, group.tier].set_room(group_id, large, small)
 
     def _note_ailing(self, group_id: int) -> None:

@@ -6,6 +6,7 @@ from attrs import evolve
 
 from placement.groups.life import events
 from placement.groups.life.actions import Adopt
+from placement.groups.life.consistency import add_checked
 from placement.groups.life.errands import errands_on, send
 from placement.groups.life.objects import end_repair, free, report_progress
 from placement.groups.life.routing import (
@@ -15,7 +16,7 @@ from placement.groups.life.routing import (
     retry_waiting,
     space_of,
 )
-from placement.groups.life.rows import GroupRow, ObjectRow, RestartRow, SpaceRow
+from placement.groups.life.rows import GroupRow, RestartRow, SpaceRow
 from placement.groups.life.state import State
 from placement.groups.life.values import EventError
 
@@ -61,7 +62,9 @@ def _named(state: State, owner: str | None) -> list[str]:
     """Return one owner, or every name that ever was one: the expelled may have left writes."""
     if owner is None:
         return sorted({name for name, _ in state.instances})
-    return [state.instance(owner).instance.name]
+    if (owner, 0) not in state.instances:
+        raise EventError(f"there is no instance {owner!r:.80}")
+    return [owner]
 
 
 def tick(state: State, event: events.Tick) -> None:
@@ -81,8 +84,9 @@ def restarted(state: State, event: events.Restarted) -> None:
                     send(state, errand)
             for group in sorted(state.groups_of[owner]):
                 _abandon(state, group)
-            drained = state.spaces.keys() - state.groups.keys()
-            state.review(owner, *state.groups_of[owner], *drained)
+            state.review(owner, *state.groups_of[owner])
+    for drained in sorted(state.spaces.keys() - state.groups.keys()):
+        state.drop(state.spaces[drained])
 
 
 def _abandon(state: State, group: int) -> None:
@@ -104,15 +108,10 @@ def adopted(state: State, event: events.Adopted) -> None:
         return
     if any(row.group != group.id for row in event.rows):
         raise EventError(f"some of the rows to adopt are not those of group {group.id}")
-    if event.rows and group.id in state.spaces:
-        raise EventError(f"the rows of group {group.id} are here already; adopt it with none")
-    for row in event.rows:
-        state.put(None, row)
+    add_checked(state, event.rows)
     old = state.spaces.get(group.id)
-    if old is None and (
-        group.state == "sealed" or any(isinstance(r, ObjectRow) for r in event.rows)
-    ):
-        raise EventError(f"group {group.id} has been written to, so it needs its SpaceRow")
+    if old is None and group.state == "sealed":
+        raise EventError(f"group {group.id} is sealed, so its owner's rows must have its SpaceRow")
     tails_at = state.now + state.geometry[group.tier].tier.refill_after_s
     state.put(old, evolve(old or SpaceRow(group.id, 0), epoch=group.epoch, tails_at=tails_at))
     _abandon(state, group.id)

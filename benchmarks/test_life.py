@@ -1,0 +1,122 @@
+"""Routing, repair planning and memory, in clusters of 1,000 and of 100,000 groups."""
+
+import gc
+import itertools
+import time
+import tracemalloc
+from functools import cache
+
+import pytest
+from attrs import evolve
+
+import placement
+from erasure import Codec
+from placement import Disk, Instance, Tier, Topology
+from placement.groups import (
+    Allocate,
+    Cluster,
+    DiskChanged,
+    DiskId,
+    Done,
+    Extents,
+    Form,
+    Write,
+    Written,
+)
+from placement.groups.life.rows import ChainRow, GroupRow, ObjectRow, SettingsRow, SpaceRow
+
+OBJECT = 64 << 10
+OWNERS = 50
+TIER = Tier("standard", "4+2", extent_size="64GiB", pg_size_max="1TiB")
+LARGE_BLOCKS, SMALL_BLOCKS = (TIER.extent_bytes // b for b in (TIER.large_block, TIER.small_block))
+DISKS = [Disk(f"sd{bay}", "1EiB", bay) for bay in "abcdefghij"]
+TOPOLOGY = Topology(
+    [TIER], [Instance(f"default_{i}_1", DISKS, {"host": f"n{i}"}) for i in range(OWNERS)]
+)
+
+
+def formed():
+    cluster, events = Cluster(), [Form(TOPOLOGY)]
+    for event in events:
+        events += [Done(a) for a in cluster.handle(event, 0).actions if isinstance(a, Allocate)]
+    return cluster
+
+
+@cache
+def rows_of(count, holes=False):
+    """Each owner has an active group and many sealed ones, with one object and perhaps room."""
+    per_owner, rows = count // OWNERS, formed().rows()
+    first = {row.owner: row for row in rows if isinstance(row, GroupRow)}
+    rows = [evolve(row, length=per_owner) if isinstance(row, ChainRow) else row for row in rows]
+    rows = [evolve(row, next_group=count) if isinstance(row, SettingsRow) else row for row in rows]
+    ids, small = itertools.count(OWNERS), SMALL_BLOCKS if holes else 0
+    for planned in placement.plan(TOPOLOGY, per_owner).groups[OWNERS:]:
+        id_, extents = next(ids), Extents(1, int(holes))
+        group = evolve(
+            first[planned.owner],
+            id=id_,
+            n=planned.n,
+            state="sealed",
+            members=tuple(disk_id(each.instance, each.disk) for each in planned.members),
+            intended=planned.intended,
+            asked=extents,
+            extents=extents,
+        )
+        place = f"object {id_}", id_, TIER.stripe_size, ((0, 1),), ()
+        stored = ObjectRow(*place, None, "stored", held=group.serials)
+        rows += group, SpaceRow(id_, 0, LARGE_BLOCKS, small, TIER.pg_size_max, True), stored
+    return rows
+
+
+disk_id = cache(DiskId)
+
+
+def router(cluster):
+    ids, handle = map(str, itertools.count()), cluster.handle
+    return lambda: handle(Write(next(ids), OBJECT, "default_7_1"), 0.0)
+
+
+@pytest.mark.parametrize("holes", [False, True], ids=["current group", "sealed space"])
+@pytest.mark.parametrize("count", [1_000, 100_000])
+def test_routing_a_write(race, count, holes):
+    route, codec, data = router(Cluster(rows_of(count, holes))), Codec(4, 2), bytes(OBJECT)
+    [put] = route().actions
+    assert (put.row.group >= OWNERS) == holes
+    peers = {"encoding 64 KiB": (lambda: codec.encode(data), 1)}
+    case = f"{count:,} groups, {'sealed space' if holes else 'current group'}"
+    race("route a write", case, route, peers)
+
+
+def test_a_whole_write(figure):
+    cluster, count = Cluster(rows_of(1_000)), 5_000
+    route, start = router(cluster), time.perf_counter()
+    for _ in range(count):
+        outcome = route()
+        outcome.records()
+        cluster.handle(Written(*outcome.actions), 0.0).records()
+    each = (time.perf_counter() - start) / count
+    figure("write", "routed, acknowledged and its rows as JSON", f"{each * 1e6:.0f} us")
+
+
+@pytest.mark.parametrize("count", [1_000, 10_000, 100_000])
+def test_planning_the_repair_of_a_disk(figure, count):
+    cluster = Cluster(rows_of(count))
+    disk = cluster.disk("default_7_1", "sda")
+    cluster.handle(DiskChanged(DiskId("default_8_1", "sda"), "failed"), 0)  # Builds the chooser.
+    gc.collect()
+    start = time.perf_counter()
+    actions = cluster.handle(DiskChanged(disk.id, "failed"), 0).actions
+    each = (time.perf_counter() - start) / len(disk.groups)
+    assert sum(isinstance(action, Allocate) for action in actions) == len(disk.groups)
+    case = f"{count:,} groups, {len(disk.groups):,} on the disk"
+    figure("plan a disk's repair", case, f"{each * 1e6:.0f} us a group", "level")
+
+
+def test_memory(figure):
+    texts = Cluster(rows_of(100_000)).to_json()
+    tracemalloc.start()
+    cluster = Cluster.from_json(texts)
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert cluster.formed
+    figure("memory", "100,000 groups with an object each", f"{size / 1e6:.0f} MB", "200 MB")

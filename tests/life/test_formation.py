@@ -1,0 +1,237 @@
+import pytest
+from attrs import evolve
+
+import placement
+from placement import Disk, InputError, Instance, Position, Topology
+from placement.groups import (
+    Allocate,
+    Cluster,
+    DiskAdded,
+    DiskChanged,
+    DiskId,
+    Done,
+    EventError,
+    Extents,
+    Form,
+    InstanceChanged,
+    Joined,
+    Log,
+    NoRoom,
+    Put,
+    Refused,
+    Tick,
+    TierAdded,
+    Write,
+)
+from tests.life.clusters import STRIPE, Driver, hosts, instance, only, racks, sites, tier
+
+
+def names(disks):
+    return [(disk.instance, disk.name) for disk in disks]
+
+
+def allocation(action):
+    return isinstance(action, Allocate)
+
+
+@pytest.mark.parametrize("topology", [hosts(), hosts(3), racks(), sites()])
+def test_s1_every_instance_gets_the_group_that_the_planner_gives(topology):
+    cluster = Driver(topology).cluster
+    assert cluster.formed
+    rows = [group.row for group in cluster.groups()]
+    assert {(row.state, row.extents) for row in rows} == {("active", Extents(2, 2))}
+    assert {row.owner: (names(row.members), row.intended) for row in rows} == {
+        group.owner: ([(each.instance, each.disk) for each in group.members], group.intended)
+        for group in placement.plan(topology).groups
+    }
+
+
+def test_c2_a_chain_follows_the_plan():
+    topology = hosts(bays="abc", pg_size_max=STRIPE)
+    driver = Driver(topology)
+    for n in range(5):
+        row = driver.row(driver.write().row.group)
+        planned = placement.plan_group(topology, "default_1_1", n=n)
+        assert (row.n, row.intended, row.off_position) == (n, planned.intended, ())
+
+
+def test_s3_s4_a_group_is_active_only_when_every_member_has_allocated():
+    driver = Driver(hosts(), hold=allocation)
+    asked = [action for action in driver.actions if action.share.group == 0]
+    for action in asked[:-1]:
+        driver.send(Done(action))
+    assert driver.write() is None
+    assert driver.row().state == "new"
+    assert len(only(Put, driver.send(Done(asked[-1])))) == 1
+
+
+def test_c6_initial_formation_waits_for_the_planned_position():
+    topology = hosts()
+    first = evolve(topology.instances[0], state="offline")
+    driver = Driver(evolve(topology, instances=[first, *topology.instances[1:]]))
+    assert (driver.cluster.groups(), len(driver.cluster.awaited())) == ([], 6)
+    driver.send(InstanceChanged("default_1_1", "online"))
+    assert driver.cluster.formed
+    assert [group.asymmetric for group in driver.cluster.groups()] == [False] * 6
+
+
+def test_s4_f2_an_initial_group_is_not_cancelled_and_nothing_is_replaced_meanwhile():
+    driver = Driver(hosts(), hold=lambda action: allocation(action) and action.share.group == 0)
+    disk = driver.row().members[1]
+    held = [action for action in driver.actions if action.share.group == 0]
+    driver.send(Refused(held[0]))
+    driver.send(DiskChanged(disk, "failed"))
+    assert driver.row().state == "new"
+    assert not any(group.row.moves or group.asymmetric for group in driver.cluster.groups())
+
+    driver.hold = lambda action: False
+    driver.send(DiskChanged(held[0].share.disk, "active"))
+    driver.send(DiskAdded(disk.instance, Disk(disk.name, "64MiB", disk.name[-1]), 1))
+    assert driver.cluster.formed
+    assert [(group.row.n, group.asymmetric) for group in driver.cluster.groups()] == [
+        (0, False)
+    ] * 6
+    assert not any(disk in group.row.members for group in driver.cluster.groups())
+
+
+def test_a_refused_layout_does_not_hold_up_formation():
+    driver = Driver(hosts(2, bays="abc"))
+    assert driver.cluster.formed
+    assert driver.write().refusal.reason == "not_enough_instances"
+
+
+def test_c5_a_later_group_is_asymmetric_from_birth():
+    topology = hosts(pg_size_max=STRIPE)
+    driver = Driver(topology)
+    planned = placement.plan_group(topology, "default_1_1", n=1)
+    away = DiskId(planned.members[2].instance, planned.members[2].disk)
+    driver.send(DiskChanged(away, "maintenance"))
+    driver.write()
+    group = driver.cluster.current("default_1_1")
+    assert (group.row.n, group.off_position, group.off_reason) == (1, (2,), "held_back")
+    assert away not in group.row.members
+
+
+def test_s3_c1_a_group_is_formed_again_without_the_member_that_refused():
+    driver = Driver(hosts(pg_size_max=STRIPE))
+    driver.hold = allocation
+    asked = only(Allocate, driver.send(Write("first", STRIPE, "default_1_1")))
+    driver.hold = lambda action: False
+    refuser = asked[3].share.disk
+    [notice] = only(Log, driver.send(Refused(asked[3])))
+    assert notice.message.startswith(
+        "placement group 1 of default_1_1 is asymmetric from birth: position_full"
+    )
+    assert [group.row.n for group in driver.cluster.groups("default_1_1")] == [0, 1]
+    assert refuser not in driver.cluster.current("default_1_1").row.members
+
+
+@pytest.mark.parametrize("state", ["unreachable", "draining", "failed"])
+def test_s4_a_new_group_drains_when_a_member_drops_out(state):
+    driver = Driver(hosts(pg_size_max=STRIPE))
+    driver.hold = lambda action: allocation(action) and action.share.group == 6
+    driver.write()
+    disk = driver.row(6).members[1]
+    driver.handle(DiskChanged(disk, state))
+    assert driver.row(6).state == "draining"
+    assert (driver.row(7).n, driver.row(7).off_position) == (1, (1,))
+
+
+def test_t1_an_instance_of_another_site_is_registered_and_unused():
+    driver = Driver(hosts())
+    driver.send(Joined(instance(9, "abcdef", dc="elsewhere")))
+    assert driver.cluster.disk("default_9_1", "sda").groups == ()
+    assert "default_9_1" not in driver.cluster.owners()
+    assert "not there at formation" in driver.write(owner="default_9_1").message
+    driver.write(40 * STRIPE)
+    assert driver.cluster.current("default_1_1").row.layout == "spread"
+
+
+def test_t1_p3_losing_a_whole_site_changes_no_layout_or_position():
+    driver = Driver(sites(pg_size_max=STRIPE))
+    for name in "default_1_2", "default_2_2":
+        driver.send(InstanceChanged(name, "expelled"))
+    driver.write()
+    row = driver.cluster.current("default_1_1").row
+    assert (row.layout, row.chain, row.n) == ("instance", Position("default_1"), 1)
+
+
+def test_p1_the_replication_factor_is_pinned():
+    pairs = [instance(2 * r + i, name=f"default_{r}_{i}") for r in (1, 2, 3) for i in (1, 2)]
+    driver = Driver(Topology([tier(scheme="2+1", pg_size_max=STRIPE)], pairs))
+    for replicaset in 1, 2, 3:
+        driver.send(InstanceChanged(f"default_{replicaset}_2", "expelled"))
+    for _ in range(4):
+        driver.write()
+    row = driver.cluster.groups("default_1_1")[-1].row
+    assert (row.n > 0, row.intended[0].replicaset, row.intended[0].number) == (True, "default_1", 1)
+
+
+def test_l4_a_second_domain_stops_new_groups_and_leaves_the_old():
+    driver = Driver(hosts(1, bays="abcdef", pg_size_max=STRIPE))
+    driver.send(Joined(instance(2, "abcdef")))
+    assert driver.row(driver.write().row.group).layout == "instance"
+    assert driver.write().refusal.reason == "not_enough_instances"
+
+
+def cold(bay="a"):
+    return Disk(f"cold-{bay}", "64MiB", bay, "cold")
+
+
+def missed(driver):
+    return {check.check for check in driver.cluster.missed_checks()}
+
+
+def test_t2_a_late_tier_makes_no_group_until_it_passes_its_checks():
+    instances = [instance(i, "abc", name=f"default_1_{i}", dc=f"dc{i}") for i in (1, 2)]
+    driver = Driver(Topology([tier(scheme="2+1")], instances))
+    driver.send(TierAdded(tier("cold", "1+1"), ("GLACIER",)))
+    driver.send(DiskAdded("default_1_1", cold("a")))
+    assert missed(driver) == {"symmetric_sites", "complete_replicasets", "first_groups"}
+    driver.send(DiskAdded("default_1_1", cold("b")))
+    driver.send(DiskAdded("default_1_2", cold("a")))
+    assert missed(driver) == {"same_subdomains", "first_groups"}
+    assert isinstance(driver.write(storage_class="glacier"), NoRoom)
+
+    actions = driver.send(DiskAdded("default_1_2", cold("b")))
+    assert only(Log, actions) == [Log("tiers [cold] are recorded")]
+    assert [group.row.tier for group in driver.cluster.groups()].count("cold") == 2
+    assert driver.write(storage_class="glacier").tier.name == "cold"
+    with pytest.raises(EventError, match="is recorded"):
+        driver.send(TierAdded(tier("cold", "2+1")))
+
+
+@pytest.mark.parametrize(
+    ("event", "message"),
+    [
+        (Form(hosts()), "exists already"),
+        (Joined(instance(7, name="default_1_1")), "another description"),
+        (Joined(instance(1), incarnation=1), "free name"),
+        (Joined(instance(7), incarnation=3), "incarnation 0, not 3"),
+        (Joined(instance(7, "abcdefghijkl")), "2 instances of 6 disks"),
+        (Joined(instance(7, "abcdefghijkl", dc="other")), "2 instances of 6 disks"),
+        (Joined(Instance("x", [cold()])), "not under tiers"),
+        (DiskAdded("default_1_1", Disk("sdz", "1GiB", "a")), "share subdomain"),
+        (DiskAdded("default_1_1", Disk("sda", "1GiB", "z"), 1), "two disks named"),
+        (DiskAdded("nobody", cold()), "no live instance"),
+        (DiskChanged(DiskId("default_1_1", "sdz"), "failed"), "no disk default_1_1/sdz"),
+        (DiskChanged(DiskId("default_1_1", "sda"), "broken"), "must be one of"),
+        (InstanceChanged("default_1_1", "expelled", 1), "no incarnation 1"),
+        (TierAdded(tier("STANDARD")), "given twice"),
+        (Tick("nobody"), "no instance"),
+    ],
+)
+def test_an_impossible_event_raises_and_changes_nothing(event, message):
+    driver, twin = Driver(hosts()), Driver(hosts())
+    with pytest.raises(InputError, match=message):
+        driver.send(event)
+    assert driver.cluster == twin.cluster
+    assert driver.write(40 * STRIPE) == twin.write(40 * STRIPE)
+    assert driver.cluster == twin.cluster
+
+
+def test_nothing_but_form_starts_a_cluster():
+    with pytest.raises(EventError, match="start with Form"):
+        Cluster().handle(Tick(), 0)
+    with pytest.raises(TypeError, match="not an event"):
+        Cluster().handle("form", 0)

@@ -1,0 +1,110 @@
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from placement import InputError
+from placement.groups import (
+    Allocate,
+    Cluster,
+    Delete,
+    DiskChanged,
+    EventError,
+    Put,
+    Restarted,
+    RestorePlacement,
+    Row,
+    StartRepair,
+    Tick,
+    Write,
+    from_json,
+    to_json,
+)
+from placement.testing.life_model import ModelStore
+from placement.testing.life_simulator import simulate_life
+from placement.testing.life_steps import schedule
+from tests.fuzzing import fuzz
+from tests.life.clusters import STRIPE, Driver, hosts
+
+GOLDEN = Path(__file__).with_name("cluster-v1.json")
+
+
+def busy_cluster():
+    """Return a small cluster with a row of every type."""
+    driver = Driver(hosts(3, scheme="1+1", stripe_size=16384, pg_size_max=5 * 16384))
+    driver.send(Restarted("default_2_1"))
+    for size in 3 * 16384, 16384, 16384, 5000:
+        driver.write(size)
+    driver.send(Delete("o1"))
+    driver.send(DiskChanged(driver.row().members[1], "draining"))
+    driver.hold = lambda action: isinstance(action, Allocate | Put)
+    driver.write(5000, deadline=30)
+    driver.write(5 * 16384)
+    return driver.cluster
+
+
+def test_version_1_opens_and_is_written_the_same():
+    cluster = Cluster.from_json(GOLDEN.read_text())
+    assert {type(row) for row in cluster.rows()} == set(get_args(Row))
+    assert cluster == busy_cluster()
+    assert cluster.to_json() == GOLDEN.read_text()
+
+
+def test_rows_load_in_any_order_and_from_any_editor():
+    cluster = busy_cluster()
+    assert Cluster(map(to_json, reversed(cluster.rows()))) == cluster
+    assert Cluster.from_json("\ufeff" + cluster.to_json().replace("\n", "\r\n")) == cluster
+    assert pickle.loads(pickle.dumps(cluster)) == cluster
+    assert cluster != Cluster() == Cluster.from_json(Cluster().to_json())
+
+
+def test_events_and_actions_travel_as_json():
+    store = ModelStore(hosts(4, scheme="2+2", pg_size_max=6 * STRIPE), seed=1)
+    assert simulate_life(store, schedule(1, 200)) == []
+    values = [each for event, _, outcome in store.history for each in (event, *outcome.actions)]
+    assert len({type(value) for value in values}) > 25
+    assert [from_json(to_json(value)) for value in values] == values
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version":1', '"version":2', "version 1, not 2"),
+        ('"rows":[', '"rows":[[', "not JSON"),
+        ('"rows":[', '"rows":' + "[" * 100_000, "not JSON"),
+        ('"type":"SpaceRow"', '"type":"Spaceship"', "row .*Spaceship"),
+        ('"closed":true', '"closed":"no"', "expected bool.*closed"),
+        ('"closed":true', '"shut":true', "shut"),
+        ('"large":[[4,5]]', '"large":[[2,3]]', "block 2 of group 0 is given twice"),
+        ('"large":[[4,5]]', '"large":[[40,41]]', "ObjectRow.*does not fit"),
+        ('"next_group":', '"next_group":-', "SettingsRow.*does not fit"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_damaged_state_is_refused_with_the_cause(old, new, message):
+    assert old in GOLDEN.read_text()
+    with pytest.raises(InputError, match=message):
+        Cluster.from_json(GOLDEN.read_text().replace(old, new, 1))
+
+
+def test_fuzzed_state_is_refused_or_works():
+    def works(cluster):
+        assert Cluster.from_json(cluster.to_json()) == cluster
+        cluster.groups()
+        repairs = map(StartRepair, list(cluster.repairs()))
+        writes = (Write("new", 20_000, owner) for owner in cluster.owners())
+        for event in *repairs, *writes, Delete("o0"), Restarted(), RestorePlacement(), Tick():
+            try:
+                cluster.handle(event, 100)
+            except EventError:
+                continue
+
+    fuzz(Cluster.from_json, [GOLDEN.read_text()], works)
+
+
+def test_planning_alone_does_not_load_the_state_machines():
+    code = "import placement, sys; sys.exit('placement.groups.life' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,334 @@
+"""The example store on real files, and the other examples that embed the life of groups."""
+
+import errno
+import io
+import itertools
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from erasure import ErasureError
+from examples import object_store
+from examples.object_store import ObjectStore
+from placement import Disk
+from placement.groups import DiskAdded, DiskChanged, Extents, InstanceChanged, Joined, Tick
+from placement.groups.life.rows import DiskRow
+from placement.testing.cluster_checks import check_cluster, check_settled
+from placement.testing.life_simulator import simulate_life
+from placement.testing.life_steps import schedule
+from tests.life.clusters import KIB, STRIPE, hosts, instance
+
+EXAMPLES = Path(object_store.__file__).parent
+SIZES = [0, 1, 4096, 4097, 40 * KIB, STRIPE - 1, STRIPE, STRIPE + 1, 3 * STRIPE, 5 * STRIPE + 77]
+
+
+def content(name, size):
+    return random.Random(name).randbytes(size)
+
+
+class Tested(ObjectStore):
+    """The store with a clock of its own, and a copy of all that it acknowledged."""
+
+    __test__ = False
+
+    def __init__(self, root, topology=None, objects=None, sync=False):
+        self.now, self.objects, self.lines = 0.0, objects or {}, []
+        super().__init__(root, topology, sync=sync, clock=lambda: self.now, log=self.lines.append)
+
+    def add(self, name, size):
+        self.put(name, content(name, size))
+        self.objects[name] = content(name, size)
+
+    def assert_intact(self):
+        assert [name for name, data in self.objects.items() if self.get(name) != data] == []
+        assert check_cluster(self.cluster.rows()) == []
+
+    def assert_healthy(self):
+        self.assert_intact()
+        assert (self.scrub(), check_settled(self.cluster.rows())) == (0, [])
+        groups = [group.row for group in self.cluster.groups()]
+        due = {(s.disk, s.group, s.serial): row.extents for row in groups for s in row.shares}
+        assert self.extents() == due
+
+    def extents(self):
+        disks = [row.id for row in self.cluster.rows() if isinstance(row, DiskRow)]
+        return {
+            (disk, *map(int, share.name.split("."))): Extents(
+                *(len(list(share.glob(f"{kind}-*"))) for kind in ("large", "small"))
+            )
+            for disk in disks
+            for share in self.disk_folder(disk).glob("*")
+        }
+
+    def wipe(self, disk):
+        shutil.rmtree(self.disk_folder(disk), ignore_errors=True)
+
+    def disks(self, name):
+        return [self.cluster.disk(name, disk).id for disk in ("sda", "sdb")]
+
+    def damage(self, name, fragment, stripe=0):
+        location = self.cluster.locate(self._find("name", name)[0])
+        [span] = location.spans(stripe, 60, 61)
+        path = self.folder(location.shares[fragment]) / f"{span.block_class}-{span.extent}"
+        data = bytearray(path.read_bytes())
+        data[span.offset] ^= 1
+        path.write_bytes(data)
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Tested(tmp_path, hosts(4, pg_size_max=8 * STRIPE))
+    for number, size in enumerate(SIZES * 3):
+        store.add(f"object {number}", size)
+    yield store
+    store.close()
+
+
+def test_objects_are_read_overwritten_deleted_and_found_after_reopening(store):
+    store.add("object 9", 5000)
+    store.add("object 0", 2 * STRIPE)
+    store.delete("object 8")
+    del store.objects["object 8"]
+    store.close()
+    again = Tested(store.root, objects=store.objects, sync=True)
+    again.add("synced", 7 * STRIPE)
+    again.assert_healthy()
+    stored = sum(len(data) for data in again.objects.values() if len(data) > 4096)
+    assert sum(group.size for group in again.cluster.groups()) == stored
+    with pytest.raises(KeyError):
+        again.get("object 8")
+    again.close()
+
+
+def test_streams_and_ranges_with_a_host_gone(store):
+    for disk in store.disks("default_2_1"):
+        store.wipe(disk)
+    assert list(map(len, store.stream("object 9"))) == [STRIPE] * 5 + [77]
+    bounds = [(0, 1), (-5, None), (None, 5000), (STRIPE - 3, 2 * STRIPE + 9), (7, 7)]
+    for (name, data), (start, stop) in itertools.product(store.objects.items(), bounds):
+        assert store.get(name, start, stop) == data[start:stop]
+
+
+def test_it_fills_until_no_room_and_deleting_makes_room(tmp_path):
+    store = Tested(tmp_path, hosts(3, size="2MiB"))
+    with pytest.raises(OSError, match="free some space") as refusal:  # noqa: PT012
+        for number in itertools.count():
+            store.add(f"object {number}", STRIPE)
+    assert refusal.value.errno == errno.ENOSPC
+    assert number * 20 * KIB > 0.75 * 2 * 1024 * KIB
+    store.assert_healthy()
+    for disk in store.disks("default_1_1"):
+        assert sum(f.stat().st_size for f in store.disk_folder(disk).rglob("*-*")) <= 2048 * KIB
+    store.delete("object 0")
+    del store.objects["object 0"]
+    store.now += 2
+    store.add("one more", STRIPE)
+    store.assert_healthy()
+    with pytest.raises(OSError, match="split it"):
+        store.put("huge", bytes(41 * STRIPE))
+
+
+@pytest.mark.parametrize("change", [-1, 1, None])
+def test_a_source_that_fails_or_changes_stores_nothing(store, change):
+    class Source(io.BytesIO):
+        def seek(self, *place):
+            return super().seek(*place) + (change or 0)
+
+        def read(self, size=-1):
+            if change is None and self.tell():
+                raise TimeoutError
+            return super().read(size)
+
+    before = sum(group.size for group in store.cluster.groups())
+    with pytest.raises((ValueError, TimeoutError)):
+        store.put("object 9", Source(bytes(2 * STRIPE)))
+    assert sum(group.size for group in store.cluster.groups()) == before
+    store.assert_healthy()
+
+
+def test_corrupt_fragments_are_found_and_rebuilt(store):
+    for fragment, stripe in (0, 0), (1, 0), (2, 1), (3, 2), (5, 2):
+        store.damage("object 9", fragment, stripe)
+    store.damage("object 4", 4)
+    store.assert_intact()
+    assert (store.scrub(), store.repair()) == (6, 6)
+    store.assert_healthy()
+
+
+def test_more_than_m_corrupt_fragments_are_an_error_and_never_wrong_bytes(store):
+    for fragment in range(3):
+        store.damage("object 6", fragment)
+    with pytest.raises(ErasureError):
+        store.get("object 6")
+    assert (store.scrub(), store.repair()) == (3, 0)
+    assert "cannot be repaired" in store.lines[-1]
+
+
+def test_a_disk_is_lost_and_then_a_host(store):
+    disk = store.disks("default_1_1")[0]
+    store.wipe(disk)
+    store.assert_intact()
+    for number in range(4):
+        store.add(f"meanwhile {number}", 2 * STRIPE)
+    store.send(DiskChanged(disk, "failed"))
+    assert store.repair()
+    store.assert_healthy()
+
+    for lost in store.disks("default_3_1"):
+        store.wipe(lost)
+        store.send(DiskChanged(lost, "failed"))
+    store.repair()
+    store.assert_intact()
+    assert {(g.degraded.have, g.degraded.want) for g in store.cluster.groups()} == {(5, 6)}
+    store.send(DiskAdded("default_1_1", Disk("sda", "64MiB", "a"), 1))
+    store.repair()
+    store.assert_healthy()
+
+
+def test_a_draining_disk_is_copied_and_ends_empty(store, monkeypatch):
+    monkeypatch.delattr(object_store.erasure, "rebuild_stream")
+    disk = store.disks("default_2_1")[1]
+    store.send(DiskChanged(disk, "draining"))
+    store.add("meanwhile", 3 * STRIPE)
+    assert store.repair()
+    assert list(store.disk_folder(disk).iterdir()) == []
+    store.assert_healthy()
+
+
+def test_an_instance_is_expelled_and_its_successor_gets_its_place_back(store):
+    for disk in store.disks("default_1_1"):
+        store.wipe(disk)
+    store.send(InstanceChanged("default_1_1", "expelled"))
+    store.repair()
+    store.assert_healthy()
+    store.send(Joined(instance(1), incarnation=1))
+    assert store.cluster.asymmetric_counts()["default", "standard"] > 0
+    assert store.restore_placement()
+    assert store.cluster.asymmetric_counts()["default", "standard"] == 0
+    for disk in store.disks("default_2_1"):
+        store.wipe(disk)
+    store.assert_intact()
+
+
+def killed(store, work, after):
+    """Do `work` in a process that is killed at its `after`th event or write. Then reopen."""
+
+    def child():
+        reopened, calls = Tested(store.root), itertools.count()
+
+        def fatal(method):
+            def call(*arguments):
+                if next(calls) == after:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return method(*arguments)
+
+            return call
+
+        object_store.FragmentFile.write = fatal(object_store.FragmentFile.write)
+        reopened._apply, reopened._carry_out = fatal(reopened._apply), fatal(reopened._carry_out)
+        work(reopened)
+
+    store.close()
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return Tested(store.root, objects=store.objects), process.exitcode == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_killed_anywhere_in_a_write_it_has_the_old_object_or_the_new(tmp_path):
+    store, finished = Tested(tmp_path, hosts(3, scheme="2+1", pg_size_max=3 * STRIPE)), False
+    store.add("bystander", STRIPE)
+    store.add("name", STRIPE)
+    for after in itertools.count():
+        data = content(after, 3 * STRIPE)
+        store, finished = killed(store, lambda child, data=data: child.put("name", data), after)
+        if finished or store.get("name") == data:
+            store.objects["name"] = data
+        store.assert_healthy()
+        if finished:
+            break
+    assert after > 15
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_killed_again_and_again_in_a_repair_it_goes_on_where_it_was(store):
+    disk = store.disks("default_1_1")[0]
+    store.wipe(disk)
+
+    def work(child):
+        child.send(DiskChanged(disk, "failed"))
+        child.repair()
+
+    for after in itertools.count():
+        store, finished = killed(store, work, after)
+        store.assert_intact()
+        if finished:
+            break
+    assert after > 8
+    store.assert_healthy()
+
+
+class Simulated:
+    """The store as the simulator wants it."""
+
+    def __init__(self, root, topology):
+        self.store = Tested(root, topology)
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+    def put(self, name, data, acknowledge):
+        try:
+            self.store.put(name, data)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+        else:
+            acknowledge()
+
+    def corrupt(self, name, pick):
+        if self.store._find("name", name)[1]:
+            self.store.damage(name, pick % 2)
+            self.store.scrub()
+
+    def work(self, amount):
+        self.store.repair()
+
+    def wait(self, seconds):
+        self.store.now += seconds
+        self.store.send(Tick())
+
+    def restart(self):
+        self.store.close()
+        self.store = Tested(self.store.root)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_it_survives_seeded_schedules(tmp_path, seed):
+    store = Simulated(tmp_path, hosts(4, scheme="2+2", pg_size_max=6 * STRIPE))
+    assert simulate_life(store, schedule(seed)) == []
+
+
+def run(tmp_path, *arguments):
+    command = [sys.executable, EXAMPLES / arguments[0], *arguments[1:]]
+    return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_demo(tmp_path):
+    printed = run(tmp_path, "demo.py", "3")
+    assert "outlives any one rack: yes" in printed
+    assert printed.count("hashes match") == 2
+
+
+def test_f5_the_prometheus_example(tmp_path):
+    printed = run(tmp_path, "prometheus_gauges.py")
+    assert 's3r_pg_asymmetric{site="default",tier="standard"} 3.0' in printed
