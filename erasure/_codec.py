@@ -5,6 +5,7 @@ it decodes. If anything is amiss, `triage` examines every fragment and the good 
 """
 
 import operator
+import struct
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
@@ -127,7 +128,7 @@ class Codec(ShardCodec):
         sizes, lengths = ffi.new("size_t[]", counts), ffi.new("int64_t[]", count)
         sources, failed, undecided = blank(count * k), blank(count), b"\xff" * k
         lib.sp_survey_many(self._scheme, spans, sizes, count, lengths, sources)
-        choices = [sources[start : start + k] for start in range(0, count * k, k)]
+        choices = struct.Struct(f"{k}s" * count).unpack(sources)
         plans = {c: ffi.NULL if c == undecided else decoding(c) for c in set(choices)}
         objects = blanks(ffi.unpack(lengths, count))
         lib.sp_decode_many([plans[c] for c in choices], spans, sizes, count, pin(objects), failed)
