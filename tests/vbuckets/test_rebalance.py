@@ -141,6 +141,18 @@ def test_b5_a_failure_lands_evenly_on_all_peers(nodes):
         assert all(abs(promoted[peer] - mean) < 3.5 for peer in peers)
 
 
+@pytest.mark.parametrize("replacing", [False, True])
+def test_b5_replicas_stay_spread_through_many_rebalances(replacing):
+    """However the cluster came about, no one peer takes much of a failed node's load."""
+    names = [f"n{number}" for number in range(30)]
+    current = fresh(4096, 2, names[: 15 if replacing else 3]).map
+    for size in range(len(current.nodes) + 1, 31):
+        current = rebalance(current, names[size - 15 if replacing else 0 : size]).map
+    for node in current.nodes:
+        promoted = Counter(chain[1] for chain in current.chains if chain[0] == node.name)
+        assert max(promoted.values()) < promoted.total() / 4
+
+
 def test_b6_nodes_in_any_order_give_one_map():
     names = [f"node-{number}" for number in range(20)]
     maps = {fresh(256, 3, random.Random(seed).sample(names, 20)).map for seed in range(5)}

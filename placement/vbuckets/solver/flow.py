@@ -17,6 +17,8 @@ Most sweeps look at a small sample of the slots, which is enough to find most fr
 change only in sweeps that see every slot, so sampling affects the speed but never the cost.
 """
 
+from zlib import crc32
+
 import numpy as np
 
 from placement.vbuckets.solver.arrays import Ints, Mask, Moves, earliest, scrambled
@@ -39,14 +41,16 @@ class Flow:
         load = np.bincount(holdings.node, minlength=quotas.pool)
         self.surplus = np.append(load - quotas.current(), 0)
         self.price: Ints = np.zeros(len(self.surplus), np.int64)
-        self.sweeps = 0
+        # With a fixed salt, every rebalance would pick the same vbuckets to move, and over time
+        # each node's replicas would gather on a few peers.
+        self.salt = crc32(holdings.node.astype("<i2").tobytes())
 
     def settle(self) -> bool:
         """Reach the cheapest holdings that meet the quotas, or return False if there are none."""
         worth_sampling = len(self.holdings.node) > 4096 + 2 * _SAMPLE_PER_NODE * len(self.price)
         sampling = worth_sampling
         while outstanding := self._outstanding():
-            self.sweeps += 1
+            self.salt += 1
             search = _Search(self, self._sample() if sampling else None)
             if search.run():
                 self._push(search.layers, search.room)
@@ -73,7 +77,7 @@ class Flow:
         wanted = _SAMPLE_PER_NODE + _SAMPLE_PER_SURPLUS * np.maximum(self.surplus, 0)
         odds = (wanted << 32) // np.maximum(np.bincount(node, minlength=len(wanted)), 1)
         chosen = np.zeros(len(self.holdings.node), np.bool_)
-        chosen[slots] = scrambled(slots, -self.sweeps) < odds.take(node)
+        chosen[slots] = scrambled(slots, -self.salt) < odds.take(node)
         return chosen
 
     def _push(self, layers: list[Moves], room: Ints) -> None:
@@ -83,7 +87,7 @@ class Flow:
         unchanged = np.ones(vbuckets + self.quotas.tokens, np.bool_)
         for layer in reversed(layers):
             moves = layer.where((self.surplus > 0).take(layer.source))
-            shuffle = (scrambled(moves.slot, self.sweeps << 16) >> np.uint32(16)).astype(np.uint16)
+            shuffle = (scrambled(moves.slot, self.salt << 16) >> np.uint32(16)).astype(np.uint16)
             moves = moves.at(shuffle.argsort(kind="stable"))
             while len(moves.slot):
                 chain = np.where(moves.slot < 0, moves.slot, moves.slot % vbuckets)
@@ -153,7 +157,7 @@ class _Search:
             for level in np.unique(price[frontier]):
                 if len(slots := outside[break_even == level]):
                     lottery = Lottery((self.room * (frontier & (price == level)))[:-1])
-                    found += self._flow.holdings.moves_away(slots, lottery, self._flow.sweeps)
+                    found += self._flow.holdings.moves_away(slots, lottery, self._flow.salt)
         return Moves.joined(found)
 
     def _price_step(self) -> int:
