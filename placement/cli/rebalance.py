@@ -1,6 +1,7 @@
 """`stripeplan rebalance`: a fresh or changed vbucket map, and the moves that lead to it."""
 
 import json
+import os
 from typing import Annotated, Any
 
 import attrs
@@ -74,6 +75,7 @@ def command(
     wanted = _edited(nodes, add or [], _names(remove), change or [])
     result = vbuckets.rebalance(current, wanted, accept_loss=accept_loss)
 
+    _refuse_overwriting(file, topology, output, moves)
     # The map goes last: it may replace the old one, without which the moves cannot be had again.
     if moves is not None:
         write_file(moves, json.dumps(result.report()) + "\n")
@@ -92,6 +94,29 @@ def command(
             "Restore the data, or start afresh there with --accept-loss."
         )
         raise typer.Exit(REFUSED)
+
+
+def _refuse_overwriting(
+    file: str | None, topology: str | None, output: str | None, moves: str | None
+) -> None:
+    """A map is the only record of where the data is, so only its successor may replace it."""
+    for option, path, others in (
+        ("--moves", moves, (file, topology, output)),
+        ("--output", output, (topology,)),
+    ):
+        taken = [os.path.realpath(other) for other in others if other and other != "-"]
+        if path and path not in ("-", os.devnull) and os.path.realpath(path) in taken:
+            raise InputError(f"{option} would overwrite {path}; give it a file of its own")
+    if (
+        file is None
+        and output
+        and output != "-"
+        and os.path.isfile(output)
+        and os.path.getsize(output)
+    ):
+        raise InputError(
+            f"a fresh map would overwrite {output}; give it as MAP to change it, or delete it first"
+        )
 
 
 def _starting_map(
@@ -132,7 +157,7 @@ def _edited(
         if not traits:
             raise InputError(f"--set: say what to change, as in {name},weight=2")
         wanted[name] = attrs.evolve(known(name, "--set"), **traits)
-    for name in remove:
+    for name in dict.fromkeys(remove):
         del wanted[known(name, "--remove").name]
     return list(wanted.values())
 
@@ -150,6 +175,8 @@ def _described(options: list[str]) -> list[tuple[str, dict[str, Any]]]:
             traits[key] = _weight(value, option) if key == "weight" else value or None
         if len(traits) == len(parts):
             raise InputError(f"{option!r} names no node")
+        if not all("=" in part for part in parts[len(parts) - len(traits) :]):
+            raise InputError(f"{option!r}: put names before settings, and write decimals as 1.5")
         described += [(part, traits) for part in parts if "=" not in part]
     return described
 

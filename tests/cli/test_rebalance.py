@@ -67,6 +67,22 @@ def test_nodes_from_a_topology(stripeplan):
     )
 
 
+def test_an_input_is_not_overwritten_by_something_else(stripeplan, built):
+    stripeplan("init", "--hosts", 6, "--disks", 2, "-o", "cluster.yaml")
+    before = Path("cluster.yaml").read_text()
+    for outputs in (
+        "--moves map.json",
+        "--moves cluster.yaml",
+        "-o cluster.yaml",
+        "-o x --moves x",
+    ):
+        outcome = stripeplan(
+            "rebalance", "map.json", "--topology", "cluster.yaml", *outputs.split()
+        )
+        assert (outcome.status, "would overwrite" in outcome.err) == (2, True)
+    assert (saved("map.json"), Path("cluster.yaml").read_text()) == (built, before)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -85,6 +101,10 @@ def test_nodes_from_a_topology(stripeplan):
         ("map.json --json --moves -", "standard output"),
         ("--add a --vbuckets 9999999999", "limit"),
         ("missing.json", "missing.json"),
+        ("--add e", "a fresh map would overwrite map.json"),
+        ("map.json --add e --moves ./map.json", "--moves would overwrite"),
+        ("map.json --add e,weight=1,5", "decimals as 1.5"),
+        ("map.json --add e,zone=r1,f", "names before settings"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(stripeplan, built, arguments, message):
