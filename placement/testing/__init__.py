@@ -1,7 +1,18 @@
 """Strategies, checkers and simulators for testing placements. Needs the `testing` extra."""
 
 from placement.testing.group_checks import check_groups
+from placement.testing.map_checks import check_map, fair_shares
+from placement.testing.map_strategies import membership_changes, node_lists, vbucket_maps
 from placement.testing.plan_checks import check_plan
+from placement.testing.rebalance_simulator import (
+    Machine,
+    RebalanceOutcome,
+    ReferenceNode,
+    Scenario,
+    SimulatedNode,
+    random_scenario,
+    simulate_rebalance,
+)
 from placement.testing.topology_strategies import (
     damaged_topologies,
     multi_site_topologies,
@@ -13,13 +24,25 @@ from placement.testing.topology_strategies import (
 from placement.testing.violation import Violation
 
 __all__ = [
+    "Machine",
+    "RebalanceOutcome",
+    "ReferenceNode",
+    "Scenario",
+    "SimulatedNode",
     "Violation",
     "check_groups",
+    "check_map",
     "check_plan",
     "damaged_topologies",
+    "fair_shares",
+    "membership_changes",
     "multi_site_topologies",
+    "node_lists",
+    "random_scenario",
     "refused_topologies",
+    "simulate_rebalance",
     "symmetric_topologies",
     "topologies",
     "uneven_topologies",
+    "vbucket_maps",
 ]

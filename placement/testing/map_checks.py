@@ -8,7 +8,7 @@ from math import ceil, floor
 
 from placement.testing.violation import Violation
 from placement.vbuckets.maps import VBucketMap
-from placement.vbuckets.nodes import Node
+from placement.vbuckets.nodes import Node, in_order
 
 Chain = Sequence[str | None]
 Zones = list[list[Node]]
@@ -75,7 +75,7 @@ def _listed(chains: VBucketMap | Iterable[Chain]) -> list[Chain]:
 
 def _zones(nodes: Iterable[Node | str]) -> Zones:
     zones = defaultdict(list)
-    for node in (Node(node) if isinstance(node, str) else node for node in nodes):
+    for node in in_order(nodes):
         if node.weight > 0:
             zones[node if node.zone is None else node.zone].append(node)
     return list(zones.values())

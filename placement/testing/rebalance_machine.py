@@ -130,7 +130,8 @@ class SimulatedNode(Protocol):
     """What the simulator needs of a node. It makes one by `node_class(machine, now)`."""
 
     @property
-    def wake_at(self) -> float: ...
+    def wake_at(self) -> float:
+        """When `tick` is next needed, or infinity."""
 
     def tick(self, now: float) -> None: ...
 

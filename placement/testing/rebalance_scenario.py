@@ -5,8 +5,12 @@ from random import Random
 
 from attrs import Factory, frozen
 
+from placement.topology.errors import InputError
 from placement.vbuckets import VBucketMap
+from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.moving import Settings
+
+_PARTS = ("in_memory", "new_keys", "unflushed_writes", "purges", "lost", "repeated", "late")
 
 
 @frozen
@@ -47,6 +51,15 @@ class Scenario:
     failovers: int = 0
     """The most nodes that die for good and are fenced."""
     time_limit: float = 600.0
+
+    def __attrs_post_init__(self) -> None:
+        require_kind("the old map", self.old, VBucketMap)
+        require_kind("the new map", self.new, VBucketMap)
+        if not isinstance(self.latency, Sequence) or len(self.latency) != 2:
+            raise InputError(f"latency must be (least, most), not {self.latency!r}")
+        for field in _PARTS:
+            if not 0 <= (part := getattr(self, field)) <= 1:
+                raise InputError(f"{field} must be from 0 to 1, not {part!r}")
 
 
 def random_map(random: Random, vbuckets: int, copies: int, nodes: Sequence[str]) -> VBucketMap:

@@ -63,6 +63,8 @@ def simulate_rebalance(
     seed: int, node_class: NodeClass = ReferenceNode, scenario: Scenario | None = None
 ) -> RebalanceOutcome:
     """Simulate `scenario`, by default `random_scenario(seed)`. One seed gives one outcome."""
+    if not callable(node_class):
+        raise InputError("the second argument is the node's class; pass a Scenario as scenario=")
     return _Simulation(scenario or random_scenario(seed), node_class, Random(seed)).run()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from placement.topology.errors import InputError
 from placement.topology.order import natural_key
+from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.chains import Chain, Chains
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.nodes import Node, in_order
@@ -25,6 +26,7 @@ def rebalance(
     Lost vbuckets stay without nodes, and listed in the new map's `lost`, unless `accept_loss`
     gives them a new, empty home.
     """
+    require_kind("the current map", current, VBucketMap)
     wanted = in_order(nodes)
     cluster = Cluster(wanted, current.replicas + 1)
     if not cluster.nodes:

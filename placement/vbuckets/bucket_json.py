@@ -87,6 +87,8 @@ def write(
 
 
 def _parse(text: str | bytes) -> object:
+    if not isinstance(text, (str, bytes, bytearray)):
+        raise InputError(f"expected a map's JSON as text or bytes, not {type(text).__name__}")
     if len(text) > MAX_JSON_BYTES:
         raise InputError(f"the map is larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text

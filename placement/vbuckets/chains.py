@@ -5,6 +5,7 @@ from itertools import chain as flatten
 from operator import eq
 
 from placement.topology.errors import InputError
+from placement.vbuckets.arguments import several
 from placement.vbuckets.limits import MAX_COPIES, MAX_SLOTS, MAX_VBUCKETS
 
 Chain = tuple[str | None, ...]
@@ -13,9 +14,9 @@ Chains = tuple[Chain, ...]
 
 def as_chains(rows: Iterable[Iterable[str | None]]) -> Chains:
     """Freeze any nested sequences of names."""
-    listed = list(rows)
-    if str in set(map(type, listed)):
-        raise InputError("a chain is a list of node names, not one text")
+    listed = list(several("chains", rows))
+    for example in dict(zip(map(type, listed), listed, strict=True)).values():
+        several("node names as a chain", example)
     return tuple(map(tuple, listed))
 
 

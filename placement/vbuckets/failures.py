@@ -3,16 +3,20 @@
 from collections.abc import Iterable
 
 from placement.topology.errors import InputError
+from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.maps import VBucketMap
+from placement.vbuckets.nodes import Node, names_of
 
 
-def failover(current: VBucketMap, failed: str | Iterable[str]) -> VBucketMap:
+def failover(current: VBucketMap, failed: Node | str | Iterable[Node | str]) -> VBucketMap:
     """Drop the `failed` nodes and promote each first surviving replica. Nothing is copied.
 
     A vbucket with no copy left is listed in the new map's `lost`. A rebalance under way is given
-    up: the new map has no forward map.
+    up: the new map has no forward map. Fail a live cluster over with `Orchestrator.fence` instead,
+    for a map does not show a takeover in doubt.
     """
-    gone = {failed} if isinstance(failed, str) else set(failed)
+    require_kind("the current map", current, VBucketMap)
+    gone = set(names_of(failed))
     if unknown := gone - {node.name for node in current.nodes}:
         raise InputError(f"cannot fail over {min(unknown)!r}: the map has no such node")
     if not gone:

@@ -7,6 +7,7 @@ import attrs
 
 from placement.topology.errors import InputError
 from placement.vbuckets import bucket_json
+from placement.vbuckets.arguments import several, whole
 from placement.vbuckets.chains import Chain, Chains, as_chains, check_size, checked_names
 from placement.vbuckets.hashing import vbucket_of
 from placement.vbuckets.nodes import Node, in_order
@@ -17,7 +18,11 @@ def _as_forward(rows: Iterable[Iterable[str | None]] | None) -> Chains | None:
 
 
 def _ascending(vbuckets: Iterable[int]) -> tuple[int, ...]:
-    return tuple(sorted(set(vbuckets)))
+    return tuple(sorted({whole("a lost vbucket", v) for v in several("vbuckets", vbuckets)}))
+
+
+def _as_revision(number: int) -> int:
+    return whole("a revision", number)
 
 
 @attrs.frozen(repr=False)
@@ -31,8 +36,8 @@ class VBucketMap:
 
     chains: Chains = attrs.field(converter=as_chains)
     forward: Chains | None = attrs.field(default=None, converter=_as_forward, kw_only=True)
-    rev: int = attrs.field(default=0, kw_only=True)
-    rev_epoch: int = attrs.field(default=0, kw_only=True)
+    rev: int = attrs.field(default=0, converter=_as_revision, kw_only=True)
+    rev_epoch: int = attrs.field(default=0, converter=_as_revision, kw_only=True)
     nodes: tuple[Node, ...] = attrs.field(default=(), converter=in_order, kw_only=True)
     lost: tuple[int, ...] = attrs.field(default=(), converter=_ascending, kw_only=True)
 
@@ -56,7 +61,7 @@ class VBucketMap:
     @classmethod
     def empty(cls, vbuckets: int, replicas: int = 1) -> "VBucketMap":
         """Return a map of nothing but holes, for `rebalance` to fill."""
-        check_size(vbuckets, replicas + 1)
+        check_size(whole("vbuckets", vbuckets), whole("replicas", replicas) + 1)
         return cls([(None,) * (replicas + 1)] * vbuckets)
 
     @classmethod

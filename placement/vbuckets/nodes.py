@@ -10,6 +10,7 @@ import attrs
 from placement.topology.errors import InputError, require_name
 from placement.topology.order import natural_key
 from placement.topology.values import DEFAULT_TIER, Instance, Topology
+from placement.vbuckets.arguments import several
 from placement.vbuckets.limits import MAX_NODES
 
 
@@ -44,15 +45,19 @@ class Node:
 
 def in_order(nodes: Iterable[Node | str]) -> tuple[Node, ...]:
     """Sort nodes by name, `node-2` before `node-10`. A bare name stands for `Node(name)`."""
-    if isinstance(nodes, str):
-        raise InputError(f"expected a list of nodes, not the text {nodes!r}")
-    listed = [node if isinstance(node, Node) else Node(node) for node in nodes]
+    listed = [node if isinstance(node, Node) else Node(node) for node in several("nodes", nodes)]
     if len(listed) > MAX_NODES:
         raise InputError(f"{len(listed):,} nodes are more than the limit of {MAX_NODES:,}")
     for name, count in Counter(node.name for node in listed).items():
         if count > 1:
             raise InputError(f"node {name!r} is repeated; list each node once")
     return tuple(sorted(listed, key=lambda node: natural_key(node.name)))
+
+
+def names_of(nodes: Node | str | Iterable[Node | str]) -> tuple[str, ...]:
+    """Return the names of one node or of several, each given as a `Node` or by its name."""
+    listed = [nodes] if isinstance(nodes, (Node, str)) else several("nodes", nodes)
+    return tuple((node if isinstance(node, Node) else Node(node)).name for node in listed)
 
 
 def nodes_from(

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from placement.topology.errors import InputError
+from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.bucket_json import HOST_AND_PORT
 from placement.vbuckets.hashing import vbucket_of
 from placement.vbuckets.maps import VBucketMap
+from placement.vbuckets.nodes import Node, names_of
 from placement.vbuckets.stream import MapStream
 
 __all__ = ["Ask", "Connect", "Request", "Router", "TimedOut", "Wait"]
@@ -51,8 +53,8 @@ class Router:
     node worth trying has been tried.
     """
 
-    def __init__(self, seeds: Iterable[str], *, pause: float = 0.1) -> None:
-        if isinstance(seeds, str) or not (listed := dict.fromkeys(seeds)):
+    def __init__(self, seeds: Iterable[Node | str], *, pause: float = 0.1) -> None:
+        if isinstance(seeds, str) or not (listed := dict.fromkeys(names_of(seeds))):
             raise InputError("a router needs a list of at least one node to ask for a map")
         if not pause > 0:
             raise InputError(f"pause must be a number of seconds above 0, not {pause!r}")
@@ -86,6 +88,7 @@ class Router:
 
     def adopt(self, offered: VBucketMap) -> bool:
         """Use `offered` from now on if it is newer than the map in hand, and say if it is (K3)."""
+        require_kind("an offered map", offered, VBucketMap)
         is_newer = self.map is None or offered.revision > self.map.revision
         if is_newer:
             self._use(offered)

@@ -25,6 +25,8 @@ class MapStream:
 
         A bad map raises `InputError` and is dropped; the next call returns the maps around it.
         """
+        if isinstance(data, str):
+            raise InputError("a stream is fed bytes, not text")
         self._unread += data
         while (end := self._unread.find(END_OF_MAP, self._searched)) >= 0:
             text = bytes(self._unread[:end])

@@ -1,6 +1,8 @@
 """V3: Couchbase's bucket JSON, whole and in streams."""
 
 import json
+from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -109,6 +111,32 @@ def test_damaged_json_is_refused_or_makes_a_usable_map():
         assert check_map(rebalance(loaded, nodes).map, nodes, before=loaded) == []
 
     fuzz(VBucketMap.from_json, [STORED, json.dumps(json.loads(STORED), indent=1), bucket()], usable)
+
+
+def test_a_damaged_stream_gives_the_same_good_maps_wherever_it_is_cut():
+    def maps_in(data, size):
+        stream, maps = MapStream("db1"), []
+        pieces = [data[start : start + size] for start in range(0, len(data), size)]
+        for piece in pieces + [b""] * data.count(b"\n\n\n\n"):
+            with suppress(InputError):
+                maps += stream.feed(piece)
+        return maps
+
+    def parse(text):
+        data = text.encode(errors="surrogatepass")
+        alone = []
+        for part in data.split(b"\n\n\n\n")[:-1]:
+            with suppress(InputError):
+                alone.append(VBucketMap.from_json(part, "db1"))
+        assert maps_in(data, 1 + len(data) % 97) == alone
+        assert MapStream("db1").feed(data) == alone
+
+    texts = [
+        STORED,
+        bucket(serverList=["$HOST:1", "b"]),
+        json.dumps(json.loads(bucket()), indent=1),
+    ]
+    fuzz(parse, [f"{one}\n\n\n\n{other}\n\n\n\n" for one, other in pairwise(texts)])
 
 
 def test_a_stream_may_be_cut_at_any_byte():

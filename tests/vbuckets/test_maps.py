@@ -63,7 +63,7 @@ def test_a_vbucket_with_a_home_is_not_lost():
         (lambda: VBucketMap([]), "no vbuckets"),
         (lambda: VBucketMap([["a", "b"], ["a"]]), "ragged chains: vbucket 1"),
         (lambda: VBucketMap([[None, None, None], ["a", "b", "a"]]), "'a' is repeated.*vbucket 1"),
-        (lambda: VBucketMap(["ab"]), "not one text"),
+        (lambda: VBucketMap(["ab"]), "as a chain, not the text"),
         (lambda: VBucketMap([[0, 1]]), "name must be text"),
         (lambda: VBucketMap([["a"]], forward=[["a"], ["b"]]), "forward map has 2"),
         (lambda: VBucketMap([["a"]], lost=[1]), "vbucket 1 is listed as lost"),

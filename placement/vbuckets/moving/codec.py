@@ -32,7 +32,7 @@ def load(text: str | bytes, kinds: Mapping[str, type[T]], what: str) -> T:
     """Read what `dump` wrote, if it is one of `kinds`."""
     try:
         fields = json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{what} is not JSON: {error}") from None
     if not isinstance(fields, dict) or "format" not in fields:
         raise InputError(f"{what} has no format number, so stripeplan did not write it")

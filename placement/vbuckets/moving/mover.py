@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_name
+from placement.vbuckets.arguments import require_kind, whole
 from placement.vbuckets.moving.actions import Action, Read
 from placement.vbuckets.moving.copies import FOLLOWING, Change, Copy, Host
 from placement.vbuckets.moving.follower import Follower
@@ -56,6 +57,12 @@ class Mover:
         in_memory: Callable[[int], float] = lambda vbucket: 1.0,
         disk_queue: Callable[[], int] = lambda: 0,
     ) -> None:
+        require_name("a node's name", name)
+        require_kind("settings", settings, Settings)
+        require_kind("seqnos", seqnos, Mapping)
+        if not (callable(in_memory) and callable(disk_queue)):
+            raise InputError("in_memory and disk_queue must be functions")
+        seqnos = {whole("a vbucket", v): whole("a seqno", seqno) for v, seqno in seqnos.items()}
         self._host = Host(name, settings, in_memory, disk_queue, now)
         self._copies: dict[int, Copy] = {}
         self._roles: dict[int, Source | Follower] = {}
@@ -112,11 +119,12 @@ class Mover:
         """
         self._host.now = now
         if source := self._serving(vbucket):
-            source.purge(upto)
+            source.purge(whole("upto", upto))
         return self._actions()
 
     def receive(self, message: Message, now: float) -> list[Action]:
         """Take a message from another node or from the orchestrator."""
+        require_kind("what a node receives", message, Message)
         self._host.now = now
         role = self._roles.get(message.vbucket)
         if isinstance(message, Batch):

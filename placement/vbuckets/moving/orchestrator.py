@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from placement.topology.errors import InputError
+from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving import steps
 from placement.vbuckets.moving.actions import OrchestratorAction, Publish, Send
@@ -14,6 +15,7 @@ from placement.vbuckets.moving.records import MoveRecord, Step
 from placement.vbuckets.moving.scheduler import Rank, Scheduler
 from placement.vbuckets.moving.settings import DEFAULTS, Settings
 from placement.vbuckets.moving.timers import Timers
+from placement.vbuckets.nodes import Node, names_of
 
 
 class Orchestrator:
@@ -31,6 +33,8 @@ class Orchestrator:
         name: str = "orchestrator",
         settings: Settings = DEFAULTS,
     ) -> None:
+        require_kind("the first map", first_map, VBucketMap)
+        require_kind("settings", settings, Settings)
         self._name = name
         self._settings = settings
         self._ledger = Ledger(first_map, saved)
@@ -70,6 +74,7 @@ class Orchestrator:
         self, target: VBucketMap, now: float, *, accept_loss: bool = False
     ) -> list[OrchestratorAction]:
         """Head for `target`, in place of any rebalance under way."""
+        require_kind("the new map", target, VBucketMap)
         self._ledger.begin(target, accept_loss)
         return self._replanned(now)
 
@@ -85,13 +90,15 @@ class Orchestrator:
         self._ledger.change_plan(running=not self._ledger.plan.complete)
         return self._replanned(now)
 
-    def fence(self, nodes: Iterable[str], now: float) -> list[OrchestratorAction]:
+    def fence(
+        self, nodes: Node | str | Iterable[Node | str], now: float
+    ) -> list[OrchestratorAction]:
         """Fail over from `nodes`, which you have made sure will serve no more (B7, M7).
 
         This ends any rebalance; make a new one from `current_map`.
         """
         ledger, current = self._ledger, self.current_map()
-        gone = (nodes,) if isinstance(nodes, str) else tuple(nodes)
+        gone = names_of(nodes)
         listed = (*current.nodes, *(ledger.plan.target or current).nodes)
         known = {*ledger.plan.fenced, *(node.name for node in listed)}
         known.update(node for move in ledger.moves.values() for node in move.spares)

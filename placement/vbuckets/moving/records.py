@@ -7,6 +7,7 @@ from typing import TypeVar
 from attrs import Factory, frozen
 
 from placement.topology.errors import InputError
+from placement.vbuckets.arguments import require_kind, several
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving import codec
 from placement.vbuckets.moving.actions import Save
@@ -100,7 +101,8 @@ class PlanRecord:
 def loaded(texts: Iterable[str], *kinds: type[T]) -> list[T]:
     """Read the texts of earlier `Save` actions."""
     by_name = {kind.__name__: kind for kind in kinds}
-    return [codec.load(text, by_name, f"saved record {n}") for n, text in enumerate(texts)]
+    listed = enumerate(several("saved texts", texts))
+    return [codec.load(text, by_name, f"saved record {n}") for n, text in listed]
 
 
 def holders(vbucket_map: VBucketMap, vbucket: int) -> Nodes:
@@ -114,6 +116,8 @@ def holders(vbucket_map: VBucketMap, vbucket: int) -> Nodes:
 
 def first_records(vbucket_map: VBucketMap, node: str) -> list[Save]:
     """Return the records with which `node` starts out holding its part of an existing map."""
+    require_kind("the map", vbucket_map, VBucketMap)
+    require_kind("a node's name", node, str)
     return [
         CopyRecord(node, vbucket, State.ACTIVE).saved()
         if chain[0] == node
