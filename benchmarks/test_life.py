@@ -2,8 +2,9 @@
 
 import gc
 import itertools
+import subprocess
+import sys
 import time
-import tracemalloc
 from functools import cache
 
 import pytest
@@ -22,6 +23,7 @@ from placement.groups import (
     Form,
     Write,
     Written,
+    to_json,
 )
 from placement.groups.life.rows import ChainRow, GroupRow, ObjectRow, SettingsRow, SpaceRow
 
@@ -101,22 +103,34 @@ def test_a_whole_write(figure):
 @pytest.mark.parametrize("count", [1_000, 10_000, 100_000])
 def test_planning_the_repair_of_a_disk(figure, count):
     cluster = Cluster(rows_of(count))
-    disk = cluster.disk("default_7_1", "sda")
     cluster.handle(DiskChanged(DiskId("default_8_1", "sda"), "failed"), 0)  # Builds the chooser.
+    disk = cluster.disk("default_7_1", "sda")
     gc.collect()
     start = time.perf_counter()
     actions = cluster.handle(DiskChanged(disk.id, "failed"), 0).actions
     each = (time.perf_counter() - start) / len(disk.groups)
-    assert sum(isinstance(action, Allocate) for action in actions) == len(disk.groups)
+    assert {action.share.group for action in actions} == set(disk.groups)
     case = f"{count:,} groups, {len(disk.groups):,} on the disk"
     figure("plan a disk's repair", case, f"{each * 1e6:.0f} us a group", "level")
 
 
-def test_memory(figure):
-    texts = Cluster(rows_of(100_000)).to_json()
-    tracemalloc.start()
-    cluster = Cluster.from_json(texts)
-    size, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert cluster.formed
-    figure("memory", "100,000 groups with an object each", f"{size / 1e6:.0f} MB", "200 MB")
+LOAD = """
+import mmap, sys, time
+from placement.groups import Cluster
+
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE
+
+before, start = resident(), time.perf_counter()
+cluster = Cluster(open(sys.argv[1]))
+print(resident() - before, time.perf_counter() - start)
+"""
+
+
+def test_memory(figure, tmp_path):
+    (tmp_path / "rows").write_text("\n".join(map(to_json, rows_of(100_000))))
+    printed = subprocess.check_output([sys.executable, "-c", LOAD, tmp_path / "rows"], text=True)
+    size, seconds = map(float, printed.split())
+    case = "100,000 groups with an object each"
+    figure("resident memory", case, f"{size / 1e6:.0f} MB", "200 MB")
+    figure("load from JSON rows", case, f"{seconds:.1f} s")

@@ -33,6 +33,13 @@ def codec_for(location):
     return erasure.Codec(location.tier.scheme.k, location.tier.scheme.m)
 
 
+def stripes_of(source, encoder):
+    source.seek(0)
+    while chunk := source.read(1 << 20):
+        yield from encoder.push(chunk)
+    yield from encoder.finish()
+
+
 def sync_folder(path):
     descriptor = os.open(path, os.O_RDONLY)
     os.fsync(descriptor)
@@ -45,23 +52,17 @@ class FragmentFile:
     def __init__(self, store, location, share):
         self.share, self.failed, self.place = share, False, 0
         self._folder, self._location, self._sync = store.folder(share), location, store.sync
-        codec, stripe_size, full = (
-            codec_for(location),
-            location.tier.stripe_size,
-            location.stripes - 1,
-        )
-        self._pitch = codec.fragment_size(stripe_size)
-        self._length = full * self._pitch + codec.fragment_size(
-            location.row.size - full * stripe_size
-        )
+        size, stripe_size = location.row.size, location.tier.stripe_size
+        fragment_size = codec_for(location).fragment_size
+        self._pitch, full = fragment_size(stripe_size), location.stripes - 1
+        self._length = full * self._pitch + fragment_size(size - full * stripe_size)
 
     def _pieces(self, size):
         end = min(self._length, self.place + size)
         while self.place < end:
             stripe, start = divmod(self.place, self._pitch)
-            for span in self._location.spans(
-                stripe, start, min(self._pitch, start + end - self.place)
-            ):
+            stop = min(self._pitch, start + end - self.place)
+            for span in self._location.spans(stripe, start, stop):
                 self.place += span.size
                 yield self._folder / f"{span.block_class}-{span.extent}", span
 
@@ -79,7 +80,7 @@ class FragmentFile:
     def write(self, data):
         source = io.BytesIO(data)
         try:
-            for path, span in self._pieces(len(data)):
+            for path, span in () if self.failed else self._pieces(len(data)):
                 with open(path, "r+b") as extent:
                     extent.seek(span.offset)
                     extent.write(source.read(span.size))
@@ -122,12 +123,8 @@ class ObjectStore:
         error = OSError(errno.ENOSPC, "no instance is online")
         for _ in owners:  # They take turns, and another may have room when one has none.
             self._turn += 1
-            write = groups.Write(
-                uuid.uuid4().hex,
-                size,
-                owners[self._turn % len(owners)],
-                storage_class=storage_class,
-            )
+            owner = owners[self._turn % len(owners)]
+            write = groups.Write(uuid.uuid4().hex, size, owner, storage_class=storage_class)
             waiting = OSError(errno.ENOSPC, "initial formation is waiting for a disk")
             self._upload = SimpleNamespace(name=name, source=source, manifest=None, error=waiting)
             self.send(write)
@@ -171,15 +168,11 @@ class ObjectStore:
         count = 0
         for (id_,) in self._db.execute("SELECT id FROM objects WHERE inline IS NULL").fetchall():
             location, manifest, bad = self.cluster.locate(id_), self._find("id", id_)[1], set()
+            codec, files = codec_for(location), self._files(location)
             try:
-                for health in erasure.verify_stream(
-                    codec_for(location), self._files(location), manifest=manifest
-                ):
-                    bad.update(
-                        location.shares[each.position]
-                        for each in health.set_aside
-                        if each.reason != "repeated"
-                    )
+                for health in erasure.verify_stream(codec, files, manifest=manifest):
+                    faults = (each for each in health.set_aside if each.reason != "repeated")
+                    bad.update(files[fault.position].share for fault in faults)
             except erasure.StreamError:
                 bad.update(location.shares)
             self.send(groups.Damaged(location, bad))
@@ -245,8 +238,8 @@ class ObjectStore:
             return id_, erasure.Manifest(*json.loads(text)) if inline is None else None, inline
         raise KeyError(value)
 
-    def _files(self, location, shares=None):
-        return [FragmentFile(self, location, share) for share in shares or location.shares]
+    def _files(self, location):
+        return [FragmentFile(self, location, share) for share in location.shares]
 
     def _carry_out(self, action):
         """Return the events that answer an action."""
@@ -293,15 +286,12 @@ class ObjectStore:
         return [groups.DiskChanged(disk, "unreachable") for disk in gone]
 
     def _write(self, put):
-        upload, codec, files = self._upload, codec_for(put), self._files(put)
-        encoder = erasure.StreamEncoder(codec, put.tier.stripe_size)
+        upload, files = self._upload, self._files(put)
+        encoder = erasure.StreamEncoder(codec_for(put), put.tier.stripe_size)
         try:
-            upload.source.seek(0)
-            for _ in range(put.stripes + 1):
-                chunk = upload.source.read(put.tier.stripe_size)
-                for fragments in encoder.push(chunk) if chunk else encoder.finish():
-                    for file in files:
-                        file.write(fragments[file.share.fragment])
+            for fragments in stripes_of(upload.source, encoder):
+                for file in files:
+                    file.write(fragments[file.share.fragment])
             if encoder.manifest.length != put.row.size:
                 raise ValueError("the file changed its size while it was being stored")
         except Exception as error:
@@ -311,22 +301,20 @@ class ObjectStore:
         return [*self._absent(missed), groups.Written(put, missed)]
 
     def _repair(self, repair):
-        manifest, missed, to_rebuild = self._find("id", repair.row.id)[1], [], {}
-        for target in repair.targets:
-            if source := repair.copy_source(target):
-                original, copy = self._files(repair, [source, target])
-                shutil.copyfileobj(original, copy)
-                if not (original.failed or copy.failed):
-                    continue
-            to_rebuild[target.fragment] = FragmentFile(self, repair, target)
+        codec, manifest = codec_for(repair), self._find("id", repair.row.id)[1]
+        lacking = [target for target in repair.targets if not self._copy(repair, target)]
+        sinks = {share.fragment: FragmentFile(self, repair, share) for share in lacking}
         try:
-            if to_rebuild:
-                erasure.rebuild_stream(
-                    codec_for(repair), self._files(repair), to_rebuild, manifest=manifest
-                )
-            missed = [file.share for file in to_rebuild.values() if file.failed]
+            if sinks:
+                erasure.rebuild_stream(codec, self._files(repair), sinks, manifest=manifest)
+            lacking = [file.share for file in sinks.values() if file.failed]
         except erasure.ErasureError as error:
             self._log(f"object {repair.row.id} cannot be repaired: {error}")
-            missed = [file.share for file in to_rebuild.values()]
-        self._mended += len(repair.targets) - len(missed)
-        return [*self._absent(missed), groups.Repaired(repair, missed)]
+        self._mended += len(repair.targets) - len(lacking)
+        return [*self._absent(lacking), groups.Repaired(repair, lacking)]
+
+    def _copy(self, repair, target):
+        if source := repair.copy_source(target):
+            original, copy = FragmentFile(self, repair, source), FragmentFile(self, repair, target)
+            shutil.copyfileobj(original, copy)
+        return source and not (original.failed or copy.failed)

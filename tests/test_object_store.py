@@ -23,7 +23,7 @@ from placement.groups.life.rows import DiskRow
 from placement.testing.cluster_checks import check_cluster, check_settled
 from placement.testing.life_simulator import simulate_life
 from placement.testing.life_steps import schedule
-from tests.life.clusters import KIB, STRIPE, hosts, instance
+from tests.life.clusters import KIB, STRIPE, TOPOLOGIES, hosts, instance
 
 EXAMPLES = Path(object_store.__file__).parent
 SIZES = [0, 1, 4096, 4097, 40 * KIB, STRIPE - 1, STRIPE, STRIPE + 1, 3 * STRIPE, 5 * STRIPE + 77]
@@ -147,7 +147,7 @@ def test_a_source_that_fails_or_changes_stores_nothing(store, change):
             return super().read(size)
 
     before = sum(group.size for group in store.cluster.groups())
-    with pytest.raises((ValueError, TimeoutError)):
+    with pytest.raises(ValueError if change else TimeoutError, match="size" if change else None):
         store.put("object 9", Source(bytes(2 * STRIPE)))
     assert sum(group.size for group in store.cluster.groups()) == before
     store.assert_healthy()
@@ -312,10 +312,9 @@ class Simulated:
         self.store = Tested(self.store.root)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(len(TOPOLOGIES)))
 def test_it_survives_seeded_schedules(tmp_path, seed):
-    store = Simulated(tmp_path, hosts(4, scheme="2+2", pg_size_max=6 * STRIPE))
-    assert simulate_life(store, schedule(seed)) == []
+    assert simulate_life(Simulated(tmp_path, TOPOLOGIES[seed]), schedule(seed)) == []
 
 
 def run(tmp_path, *arguments):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Literal, TypeVar
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 from placement.groups.life.rows import (
     ChainRow,
@@ -34,7 +35,9 @@ class Snapshot:
     """A cluster's rows, sorted by type."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
-        self._rows = list(rows)
+        self._rows: defaultdict[type, list[Any]] = defaultdict(list)
+        for row in rows:
+            self._rows[type(row)].append(row)
         self.settings = next(iter(self.all(SettingsRow)), SettingsRow((), 0, ()))
         self.tiers = {row.tier.name: row for row in self.all(TierRow)}
         self.instances = {(r.instance.name, r.incarnation): r for r in self.all(InstanceRow)}
@@ -46,13 +49,17 @@ class Snapshot:
         self.stored = [r for r in self.objects.values() if r.state != "writing" and not r.deleted]
 
     def all(self, kind: type[Kind]) -> list[Kind]:
-        return [row for row in self._rows if isinstance(row, kind)]
+        return self._rows[kind]
 
     def host(self, disk: DiskId) -> InstanceRow:
         return self.instances[disk.instance, self.disks[disk].holder]
 
+    @cached_property
+    def _domains(self) -> dict[tuple[str, int], Pairs]:
+        return {key: row.instance.domain for key, row in self.instances.items()}
+
     def disk_domain(self, disk: DiskId) -> tuple[Pairs, str]:
-        return self.host(disk).instance.domain, self.disks[disk].disk.bay
+        return self._domains[disk.instance, self.disks[disk].holder], self.disks[disk].disk.bay
 
     def position(self, disk: DiskId) -> Position:
         place = self.host(disk).position

@@ -40,6 +40,7 @@ class ModelStore:
         self._rng, self._trouble, self._watch = random.Random(seed), trouble, watch
         self._saved: dict[str, str | None] = {}
         self._saved_up_to = 0
+        self._tiers, self._names = topology.tiers, {each.name for each in topology.instances}
         self._jobs: list[Job] = []
         self._extents: dict[Share, Extents] = {}
         self._blocks: dict[Share, dict[Block, Label]] = {}
@@ -62,7 +63,7 @@ class ModelStore:
             self._data[name], self._waiting[name] = data, acknowledge
             # Half of the writes go to one owner, so that its groups fill up.
             owner = self._rng.choice([owners[0], self._rng.choice(owners)])
-            tier = self._rng.choice(self.cluster.topology.tiers).name
+            tier = self._rng.choice(self._tiers).name
             self.send(events.Write(name, len(data), owner, self.now + DEADLINE_S, tier))
 
     def get(self, name: str) -> bytes:
@@ -118,7 +119,7 @@ class ModelStore:
         return {(s.disk, s.group, s.serial): held for s, held in self._extents.items()}
 
     def _tell_all(self, event: Callable[[str], events.Event]) -> None:
-        for name in sorted({instance.name for instance in self.cluster.topology.instances}):
+        for name in sorted(self._names.union(self.cluster.owners())):
             self.send(event(name))
 
     def _run(self, most: int, trouble: float) -> None:

@@ -14,6 +14,7 @@ from attrs import evolve
 
 from placement.groups.life import events
 from placement.groups.life.cluster import Cluster
+from placement.groups.life.rows import Row
 from placement.groups.life.values import DiskId, Extents
 from placement.testing.cluster_checks import Snapshot, check_cluster, check_settled
 from placement.testing.life_steps import MOST_PICK, Step
@@ -69,6 +70,7 @@ class LifeSimulation:
         self.store = store
         self.acknowledged: dict[str, bytes] = {}
         self._puts = 0
+        self._checked: list[Row] = []
         self._view = Snapshot(store.cluster.rows())
 
     def apply(self, step: Step) -> list[Violation]:
@@ -87,9 +89,10 @@ class LifeSimulation:
         return [*found, *check_settled(self.store.cluster.rows()), *self._leaks()]
 
     def _judge(self, picks: Iterable[int]) -> list[Violation]:
-        rows = self.store.cluster.rows()
-        found = check_cluster(rows)
-        view = self._view = Snapshot(rows)
+        rows, found = self.store.cluster.rows(), []
+        if rows != self._checked:
+            found, self._checked, self._view = check_cluster(rows), rows, Snapshot(rows)
+        view = self._view
         readable = True
         for row in view.stored:
             holders = view.holders(row)

@@ -51,6 +51,31 @@ def racks(**settings):
     return Topology([tier(**settings)], [instance(i + 1, rack=f"r{i // 4}") for i in range(12)])
 
 
+SMALL = {"pg_size_max": 6 * STRIPE}
+TWO_TIERS = [Disk("a", "8MiB", "a"), Disk("b", "8MiB", "b"), Disk("c", "4MiB", tier="cold")]
+TOPOLOGIES = [
+    hosts(4, scheme="2+1", **SMALL),
+    hosts(4, scheme="3+2", **SMALL),
+    hosts(3, scheme="1+2", bays="a", spare_extents=0, **SMALL),
+    hosts(4, scheme="2+2", size=1200 * KIB, refill_after_s=0, **SMALL),
+    hosts(1, scheme="2+2", bays="abcdef", **SMALL),
+    sites(**SMALL),
+    Topology(
+        [tier(scheme="2+2", write_tolerance=2, **SMALL)],
+        [
+            instance(1, "abc", rack="r1"),
+            instance(1, "bcd", name="default_1_2", rack="r1"),
+            instance(2, "a", "1MiB", rack="r1"),
+            instance(3, "ab", rack="r2"),
+        ],
+    ),
+    Topology(
+        [tier(scheme="2+2", **SMALL), tier("cold", "2+1", **SMALL)],
+        [Instance(f"default_{i}_1", TWO_TIERS, {"host": f"n{i}"}) for i in range(4)],
+    ),
+]
+
+
 class Driver:
     """Checks every rule after every event. Actions that `hold` accepts are left unanswered."""
 

@@ -105,6 +105,14 @@ def test_fuzzed_state_is_refused_or_works():
     fuzz(Cluster.from_json, [GOLDEN.read_text()], works)
 
 
+def test_every_name_of_the_package_is_offered():
+    from placement import groups
+    from placement.groups import life
+
+    assert {name: getattr(groups, name) for name in life.__all__}.items() <= vars(life).items()
+    assert not hasattr(groups, "State")
+
+
 def test_planning_alone_does_not_load_the_state_machines():
     code = "import placement, sys; sys.exit('placement.groups.life' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,40 +7,16 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from placement import Disk, Instance, Topology
 from placement.groups import Cluster
 from placement.testing.cluster_checks import check_change
 from placement.testing.failure_strategies import steps
 from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import LifeSimulation, simulate_life
 from placement.testing.life_steps import schedule
-from tests.life.clusters import KIB, STRIPE, hosts, instance, sites, tier
+from tests.life.clusters import TOPOLOGIES
 
 FIRST_SEED = int(os.environ.get("STRIPEPLAN_FIRST_SCHEDULE", "0"))
 SCHEDULES = int(os.environ.get("STRIPEPLAN_SCHEDULES", "48"))
-SMALL = {"pg_size_max": 6 * STRIPE}
-TWO_TIERS = [Disk("a", "8MiB", "a"), Disk("b", "8MiB", "b"), Disk("c", "4MiB", tier="cold")]
-TOPOLOGIES = [
-    hosts(4, scheme="2+1", **SMALL),
-    hosts(4, scheme="3+2", **SMALL),
-    hosts(3, scheme="1+2", bays="a", spare_extents=0, **SMALL),
-    hosts(4, scheme="2+2", size=1200 * KIB, refill_after_s=0, **SMALL),
-    hosts(1, scheme="2+2", bays="abcdef", **SMALL),
-    sites(**SMALL),
-    Topology(
-        [tier(scheme="2+2", write_tolerance=2, **SMALL)],
-        [
-            instance(1, "abc", rack="r1"),
-            instance(1, "bcd", name="default_1_2", rack="r1"),
-            instance(2, "a", "1MiB", rack="r1"),
-            instance(3, "ab", rack="r2"),
-        ],
-    ),
-    Topology(
-        [tier(scheme="2+2", **SMALL), tier("cold", "2+1", **SMALL)],
-        [Instance(f"default_{i}_1", TWO_TIERS, {"host": f"n{i}"}) for i in range(4)],
-    ),
-]
 
 
 def watched(topology, seed):
@@ -48,10 +24,10 @@ def watched(topology, seed):
     rows = {}
 
     def watch(store):
-        if changed := store.history[-1][2].rows:
-            before = [row for row in rows.values() if row]
-            rows.update(changed)
-            assert check_change(before, [row for row in rows.values() if row]) == []
+        changed, before = store.history[-1][2].rows, [*filter(None, rows.values())]
+        rows.update(changed)
+        if any(key.startswith(("group", "object", "settings")) for key in changed):
+            assert check_change(before, filter(None, rows.values())) == []
 
     return ModelStore(topology, seed, watch=watch)
 

@@ -15,6 +15,7 @@ from placement.groups.life.rows import DiskRow, Row
 from placement.groups.life.saving import dump_rows, load_rows, to_json
 from placement.groups.life.seating import with_disks
 from placement.groups.life.state import State
+from placement.groups.life.supply import open_groups
 from placement.groups.life.tables import Change
 from placement.groups.life.values import DiskId, EventError
 from placement.groups.values import MissedCheck
@@ -191,7 +192,7 @@ class Cluster:
 
     def current(self, owner: str, tier: str = "standard") -> GroupStatus | None:
         """Return the active group that an owner fills first (G4), unless all are paused."""
-        groups = routing.open_groups(self._state, self._state.lanes[owner, tier])
+        groups = open_groups(self._state, self._state.lanes[owner, tier])
         return group_status(self._state, groups[0][1].group) if groups else None
 
     def locate(self, id: str) -> Location:

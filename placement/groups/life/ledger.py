@@ -50,9 +50,10 @@ class Ledger:
         del self.objects[held]
         return held is not None
 
-    def all_on(self, serial: int) -> bool:
-        """Whether one share has a good fragment of every stored object."""
-        return all(held is None or serial in held for held in self.objects)
+    def all_on(self, serials: tuple[int, ...]) -> bool:
+        """Whether each of these shares has a good fragment of every stored object."""
+        partial = [held for held in self.objects if held is not None and held != serials]
+        return all(serial in held for held in partial for serial in serials)
 
 
 class Lane:

@@ -70,9 +70,8 @@ def instance_changed(state: State, event: events.InstanceChanged) -> None:
         state.review(event.name)
     elif event.state == "online":
         state.review(event.name, *state.groups_of[event.name])
-    _react(
-        state, row, state.disks_of[event.name, event.incarnation], better=event.state == "online"
-    )
+    disks = state.disks_of[event.name, event.incarnation]
+    _react(state, row, disks, better=event.state == "online")
 
 
 def disk_added(state: State, event: events.DiskAdded) -> None:
@@ -137,7 +136,10 @@ def check_topology(state: State) -> None:
 
 
 def _react(state: State, holder: InstanceRow, disks: Iterable[DiskId], *, better: bool) -> None:
-    """Do what follows from a change to some disks of one instance."""
+    """Do what follows from a change to some disks of one instance.
+
+    A change for the `better` may be what degraded and ownerless groups are waiting for.
+    """
     if state.seating is None:
         check_topology(state)
     groups: set[int] = set()
@@ -193,14 +195,9 @@ def _position_for(state: State, instance: Instance) -> Position:
     ]
     taken = {row.position: row.instance.name for row in peers if row.instance.state != "expelled"}
     bare, numbered = Position(instance.replicaset), Position(instance.replicaset, instance.number)
-    if len(state.settings.sites) == 1 and state.settings.replication_factor > 1:
-        position = numbered
-    else:
-        position = (
-            bare
-            if bare not in taken and (not peers or any(row.position == bare for row in peers))
-            else numbered
-        )
+    all_numbered = len(state.settings.sites) == 1 and state.settings.replication_factor > 1
+    bare_is_open = not peers or bare in {row.position for row in peers} - taken.keys()
+    position = bare if bare_is_open and not all_numbered else numbered
     if position in taken:
         raise EventError(
             f"{instance.name} would take position {position}, which {taken[position]} holds"

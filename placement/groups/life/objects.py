@@ -8,9 +8,10 @@ from attrs import evolve
 
 from placement.groups.life import events
 from placement.groups.life.actions import Location, NoRoom, Repair, Stored
-from placement.groups.life.routing import space_of, submit
+from placement.groups.life.routing import submit
 from placement.groups.life.rows import GroupRow, ObjectRow, RestingRow
 from placement.groups.life.state import State
+from placement.groups.life.supply import space_of
 from placement.groups.life.transitions import OBJECT, ObjectCause
 from placement.groups.life.values import EventError, Share
 
@@ -104,7 +105,7 @@ def report_progress(state: State, group: GroupRow) -> None:
     if group.state == "sealed" and not (ledger and ledger.objects):
         state.follow_ups.append(events.Drain(group.id, group.epoch))
     for move in group.moves:
-        if move.ready and (ledger is None or ledger.all_on(move.share.serial)):
+        if move.ready and (ledger is None or ledger.all_on((move.share.serial,))):
             state.follow_ups.append(events.Switch(group.id, group.epoch, move.share.serial))
 
 

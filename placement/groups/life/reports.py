@@ -6,10 +6,10 @@ from attrs import frozen
 
 from placement.groups.chooser import gravest
 from placement.groups.life.replacement import degradation
-from placement.groups.life.routing import is_paused, space_of
 from placement.groups.life.rows import GroupRow
 from placement.groups.life.seating import bench_of
 from placement.groups.life.state import State
+from placement.groups.life.supply import is_paused, space_of
 from placement.groups.life.values import DiskId
 from placement.groups.values import OffReason, Refusal
 

@@ -15,12 +15,18 @@ from attrs import evolve
 from placement.groups.life import events
 from placement.groups.life.actions import Inline, NoRoom, Put, TooLarge
 from placement.groups.life.blocks import Geometry
-from placement.groups.life.errands import allocating, can_give
-from placement.groups.life.formation import chain_length, is_forming
 from placement.groups.life.ledger import Lane
-from placement.groups.life.rows import GroupRow, ObjectRow, SpaceRow, WaitingRow
+from placement.groups.life.rows import ObjectRow, SpaceRow, WaitingRow
 from placement.groups.life.seating import seating
 from placement.groups.life.state import Reach, State
+from placement.groups.life.supply import (
+    close,
+    has_none_to_give,
+    look_ahead,
+    open_groups,
+    request_extents,
+    request_group,
+)
 from placement.groups.life.values import EventError, Extents, Runs
 from placement.groups.values import Refusal
 from placement.topology.errors import require_name, require_whole
@@ -110,34 +116,6 @@ def _expired(state: State, request: WaitingRow) -> bool:
     return True
 
 
-def space_of(state: State, group: GroupRow) -> SpaceRow | None:
-    """Return a group's space, or `None` if it has a past and its rows are not adopted yet."""
-    space = state.spaces.get(group.id)
-    if space is None:
-        return None if group.epoch or group.state == "sealed" else SpaceRow(group.id, 0)
-    return space if space.epoch == group.epoch else None
-
-
-def is_paused(state: State, space: SpaceRow, reach: Reach) -> bool:
-    """S5: a member is away, and one class's extents are full."""
-    held, sizes = reach.group.extents, state.geometry[reach.group.tier]
-    return reach.away and (
-        space.large == held.large * sizes.large_per_extent
-        or space.small == held.small * sizes.small_per_extent
-    )
-
-
-def open_groups(state: State, lane: Lane) -> list[tuple[SpaceRow, Reach]]:
-    """Return an owner's active groups that are not paused. The first is its current one."""
-    found = []
-    for group_id in lane.active:
-        group = state.groups[group_id]
-        space, reach = space_of(state, group), state.reach(group)
-        if space and not (space.closed or (reach.away and is_paused(state, space, reach))):
-            found.append((space, reach))
-    return found
-
-
 def _route(state: State, request: WaitingRow, refusal: Refusal | None = None) -> bool:
     """Return whether the write is dealt with. `refusal` says why no group can be formed for it."""
     sizes, lane = state.geometry[request.tier], state.lanes[request.owner, request.tier]
@@ -165,7 +143,7 @@ def _route(state: State, request: WaitingRow, refusal: Refusal | None = None) ->
         elif reach.away:
             continue
         else:
-            spent = _has_none_to_give(state, group)
+            spent = has_none_to_give(state, group)
         # A later group that a write passes over is sealed too, or large writes would pile them up.
         if space.size and (spent or rank):
             close(state, group, space)
@@ -176,12 +154,6 @@ def _route(state: State, request: WaitingRow, refusal: Refusal | None = None) ->
     return False
 
 
-def _has_none_to_give(state: State, group: GroupRow) -> bool:
-    one_more = Extents(group.asked.large + 1, group.asked.small)
-    refused = any(errand.refused for errand in allocating(state, group))
-    return refused or not can_give(state, group, one_more)
-
-
 def _extents_for(sizes: Geometry, size: int) -> Extents:
     return sizes.with_spares(0, 0).raised_to(sizes.extents(*sizes.blocks(size)))
 
@@ -190,12 +162,8 @@ def _append(
     state: State, request: WaitingRow, reach: Reach, space: SpaceRow, large: int, small: int
 ) -> None:
     """Give a write the next blocks of an active group, and prepare for the writes after it."""
-    group, size = reach.group, space.size + request.size
-    sizes, large_end, small_end = (
-        state.geometry[group.tier],
-        space.large + large,
-        space.small + small,
-    )
+    group, sizes = reach.group, state.geometry[request.tier]
+    large_end, small_end, size = space.large + large, space.small + small, space.size + request.size
     after = SpaceRow(group.id, space.epoch, large_end, small_end, size, False, space.tails_at)
     state.put(state.spaces.get(group.id), after)
     large_runs = ((space.large, large_end),) if large else ()
@@ -251,42 +219,6 @@ def _put(
     row = ObjectRow(request.id, reach.group.id, request.size, large, small, request)
     state.put(None, row)
     state.actions.append(Put(row, sizes.tier, reach.shares))
-
-
-def close(state: State, group: GroupRow, space: SpaceRow) -> None:
-    """Stop short of the extents that sealing gives back, and only then ask for the seal."""
-    state.put(space, evolve(space, closed=True))
-    used = state.geometry[group.tier].extents(space.large, space.small)
-    state.follow_ups.append(events.Seal(group.id, group.epoch, used))
-
-
-def request_extents(state: State, group: GroupRow, large: int, small: int) -> bool:
-    """Ask for extents for that many blocks, and spares if possible. Return whether any come."""
-    if group.asked != group.extents:
-        return not (state.reach(group).away or any(e.refused for e in allocating(state, group)))
-    sizes = state.geometry[group.tier]
-    for wanted in sizes.with_spares(large, small), sizes.extents(large, small):
-        extents = wanted.raised_to(group.extents)
-        if extents != group.extents and can_give(state, group, extents):
-            state.follow_ups.append(events.Grow(group.id, group.epoch, extents))
-            return True
-    return False
-
-
-def look_ahead(state: State, owner: str, tier: str) -> None:
-    """Ask for the next group unless an open one has a twentieth left (S2)."""
-    sizes = state.geometry[tier]
-    most = sizes.tier.pg_size_max - sizes.reserve
-    if all(space.size > most for space, _ in open_groups(state, state.lanes[owner, tier])):
-        request_group(state, owner, tier, sizes.with_spares(0, 0))
-
-
-def request_group(state: State, owner: str, tier: str, extents: Extents) -> None:
-    row = state.live.get(owner)
-    if row and not is_forming(state, row, tier):
-        state.follow_ups.append(
-            events.OpenGroup(owner, tier, chain_length(state, row, tier), extents)
-        )
 
 
 def _give_up(state: State, request: WaitingRow, refusal: Refusal) -> None:

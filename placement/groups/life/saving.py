@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable
-from functools import cache, lru_cache, partial
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, get_args
+
+import attrs
 
 from placement.groups.life.actions import Action, Allocate, Release
 from placement.groups.life.events import Event
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 MAX_STATE_BYTES = GIB // 4
+MAX_CONTAINERS = 16_000_000
 _TYPES = {kind.__name__: kind for kind in (*ROW_TYPES, *get_args(Event), *get_args(Action))}
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -53,6 +58,8 @@ def load_rows(text: str) -> list[Any]:
 
 def _versioned(text: str) -> dict[str, Any]:
     require_small(len(text), MAX_STATE_BYTES)
+    if len(text) > MAX_CONTAINERS and text.count("[") + text.count("{") > MAX_CONTAINERS:
+        raise InputError(f"the input has more than the limit of {MAX_CONTAINERS:,} lists and maps")
     try:
         data = json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -88,9 +95,11 @@ def _explain(error: BaseException, kind: type | None) -> str:
 
 
 def _exactly(data: Any, kind: type) -> Any:
-    if (type(data) is int and abs(data) >= 2**63) or type(data) is not kind:
+    if type(data) is int and not -(2**63) <= data < 2**63:
+        raise InputError("the number is too large")
+    if type(data) is not kind:
         raise InputError(f"expected {kind.__name__}, not {data!r:.40}")
-    return _shared(data) if kind is str else data
+    return sys.intern(data) if isinstance(data, str) else data
 
 
 def _seconds(data: Any, _: type) -> float:
@@ -101,10 +110,18 @@ def _seconds(data: Any, _: type) -> float:
     return float(_exactly(data, int))
 
 
-@lru_cache(maxsize=1 << 16)
-def _shared(value: Any) -> Any:
+@lru_cache(maxsize=1 << 17, typed=True)
+def _shared(kind: type, *fields: Any) -> Any:
     """Return one copy of equal values: most of a large state is the same names over and over."""
-    return value
+    if len(fields) != len(attrs.fields(kind)):
+        raise InputError(f"expected the fields of a {kind.__name__}, not {fields!r:.40}")
+    return _converter().structure_attrs_fromtuple(fields, kind)
+
+
+def _tuple_reader(kind: Any, converter: Converter) -> Callable[[Any, Any], tuple[Any, ...]]:
+    item = get_args(kind)[0]
+    read = converter.get_structure_hook(item)
+    return lambda data, _: tuple([read(each, item) for each in _exactly(data, list)])
 
 
 @cache
@@ -116,11 +133,12 @@ def _converter() -> Converter:
         converter.register_structure_hook(kind, _exactly)
     converter.register_structure_hook(float, _seconds)
     converter.register_unstructure_hook(float, lambda s: "never" if s == math.inf else float(s))
-    for shared in DiskId, Position, Extents:
-        hook = partial(
-            lambda read, data, kind: _shared(read(data, kind)), converter.get_structure_hook(shared)
+    for brief in DiskId, Position, Extents:  # These are written as lists of their fields.
+        converter.register_unstructure_hook(brief, attrgetter(*attrs.fields_dict(brief)))
+        converter.register_structure_hook(
+            brief, lambda data, kind: _shared(kind, *_exactly(data, list))
         )
-        converter.register_structure_hook(shared, hook)
+    converter.register_structure_hook_factory(lambda kind: ... in get_args(kind), _tuple_reader)
     for union in Allocate | Release, SpaceRow | ObjectRow | RestingRow:
         converter.register_unstructure_hook(union, _tagged)
         converter.register_structure_hook(union, _member_of)

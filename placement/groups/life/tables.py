@@ -259,7 +259,7 @@ class Tables:
 
     def _note_ailing(self, group_id: int) -> None:
         group, ledger = self.groups.get(group_id), self.ledgers.get(group_id)
-        if group and ledger and (group.moves or not all(map(ledger.all_on, group.serials))):
+        if group and ledger and (group.moves or not ledger.all_on(group.serials)):
             self.ailing.add(group_id)
         else:
             self.ailing.discard(group_id)

@@ -9,15 +9,10 @@ from placement.groups.life.actions import Adopt
 from placement.groups.life.consistency import add_checked
 from placement.groups.life.errands import errands_on, send
 from placement.groups.life.objects import end_repair, free, report_progress
-from placement.groups.life.routing import (
-    end_rests,
-    look_ahead,
-    request_extents,
-    retry_waiting,
-    space_of,
-)
+from placement.groups.life.routing import end_rests, retry_waiting
 from placement.groups.life.rows import GroupRow, RestartRow, SpaceRow
 from placement.groups.life.state import State
+from placement.groups.life.supply import look_ahead, request_extents, space_of
 from placement.groups.life.values import EventError
 
 
