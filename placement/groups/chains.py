@@ -81,26 +81,25 @@ class _Dealer:
         self._turn = dict.fromkeys(pool.domains, 0)
 
     def deal(self) -> dict[Holder, list[Seat]]:
-        ring = Ring(self._pool.domains, self._pool.tier.scheme)
-        stretches = {home: ring.stretch(home) for home in self._pool.domains}
+        stretches = dict(Ring(self._pool.domains, self._pool.tier.scheme).stretches())
         hands: dict[Holder, dict[Domain, Iterator[Seat]]] = {}
         # At home there is less choice, so everyone is served there first.
-        for home, stretch in stretches.items():
+        for home in self._pool.domains:
             for turn, owner in enumerate(home.holders):
-                hands[owner] = {home: iter(self._take(home, stretch.count(home), turn))}
+                count = stretches[owner].count(home)
+                hands[owner] = {home: iter(self._take(home, count, turn, at_home=True))}
         for owner, hand in hands.items():
-            stretch = stretches[owner.domain]
-            for domain in stretch:
+            for domain in stretches[owner]:
                 if domain not in hand:
-                    count = stretch.count(domain)
-                    hand[domain] = iter(self._take(domain, count, self._turn[domain], False))
+                    count, turn = stretches[owner].count(domain), self._turn[domain]
+                    hand[domain] = iter(self._take(domain, count, turn, at_home=False))
                     self._turn[domain] += count
         return {
-            owner: [next(hand[domain]) for domain in stretches[owner.domain]]
+            owner: [next(hand[domain]) for domain in stretches[owner]]
             for owner, hand in hands.items()
         }
 
-    def _take(self, domain: Domain, count: int, turn: int, at_home: bool = True) -> list[Seat]:
+    def _take(self, domain: Domain, count: int, turn: int, *, at_home: bool) -> list[Seat]:
         """Take `count` seats of a domain from its instances in turn."""
         seats: list[Seat] = []
         while len(seats) < count:

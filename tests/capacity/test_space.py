@@ -145,7 +145,7 @@ def test_the_first_groups_are_the_plans_with_its_substitutes():
 def test_the_live_cluster_fills_97_percent_of_its_bound(live_cluster):
     hdd, ssd = capacity(live_cluster).tiers
     assert hdd.usable_bytes >= 0.97 * hdd.bound_bytes
-    assert hdd.usable_bytes + ssd.usable_bytes >= 0.97 * (hdd.bound_bytes + ssd.bound_bytes)
+    assert ssd.usable_bytes >= 0.97 * ssd.bound_bytes
 
 
 def test_a_reserved_domain_stays_empty_and_is_no_refusal():

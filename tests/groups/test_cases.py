@@ -142,6 +142,13 @@ def test_c7_a_failed_disk_s_load_is_shared():
     assert max(stand_ins.values()) <= 4
 
 
+def test_c3_hosts_get_members_in_proportion_to_their_disks():
+    servers = [server(i, "abcd" if i <= 3 else "ab", host=f"n{i}") for i in range(1, 28)]
+    groups = plan(cluster("8+2", *servers)).groups
+    held = Counter(member.instance for group in groups for member in group.members)
+    assert [held[each.name] for each in servers] == pytest.approx([18] * 3 + [9] * 24, abs=1)
+
+
 def test_l5_the_plan_names_the_groups_that_a_rack_would_take_down():
     racks = [server(i, rack=f"r{i % 2}", host=f"n{i}") for i in range(1, 7)]
     host, rack = plan(cluster("4+2", *racks)).survival
