@@ -4,15 +4,9 @@ from placement.testing.group_checks import check_groups
 from placement.testing.map_checks import check_map, fair_shares
 from placement.testing.map_strategies import membership_changes, node_lists, vbucket_maps
 from placement.testing.plan_checks import check_plan
-from placement.testing.rebalance_simulator import (
-    Machine,
-    RebalanceOutcome,
-    ReferenceNode,
-    Scenario,
-    SimulatedNode,
-    random_scenario,
-    simulate_rebalance,
-)
+from placement.testing.rebalance_machine import Machine, ReferenceNode, SimulatedNode
+from placement.testing.rebalance_scenario import Scenario, random_scenario
+from placement.testing.rebalance_simulator import RebalanceOutcome, simulate_rebalance
 from placement.testing.topology_strategies import (
     damaged_topologies,
     multi_site_topologies,

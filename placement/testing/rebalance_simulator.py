@@ -26,16 +26,6 @@ from placement.vbuckets.moving import (
     first_records,
 )
 
-__all__ = [
-    "Machine",
-    "RebalanceOutcome",
-    "ReferenceNode",
-    "Scenario",
-    "SimulatedNode",
-    "random_scenario",
-    "simulate_rebalance",
-]
-
 NodeClass = Callable[[Machine, float], SimulatedNode]
 
 ORCHESTRATOR = "(orchestrator)"
