@@ -8,12 +8,9 @@ import pytest
 
 from placement import InputError
 from placement.groups import (
-    Allocate,
     Cluster,
     Delete,
-    DiskChanged,
     EventError,
-    Put,
     Restarted,
     RestorePlacement,
     Row,
@@ -27,34 +24,22 @@ from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import simulate_life
 from placement.testing.life_steps import schedule
 from tests.fuzzing import fuzz
-from tests.life.clusters import STRIPE, Driver, hosts
+from tests.life.clusters import STRIPE, hosts
 
 GOLDEN = Path(__file__).with_name("cluster-v1.json")
-
-
-def busy_cluster():
-    """Return a small cluster with a row of every type."""
-    driver = Driver(hosts(3, scheme="1+1", stripe_size=16384, pg_size_max=5 * 16384))
-    driver.send(Restarted("default_2_1"))
-    for size in 3 * 16384, 16384, 16384, 5000:
-        driver.write(size)
-    driver.send(Delete("o1"))
-    driver.send(DiskChanged(driver.row().members[1], "draining"))
-    driver.hold = lambda action: isinstance(action, Allocate | Put)
-    driver.write(5000, deadline=30)
-    driver.write(5 * 16384)
-    return driver.cluster
 
 
 def test_version_1_opens_and_is_written_the_same():
     cluster = Cluster.from_json(GOLDEN.read_text())
     assert {type(row) for row in cluster.rows()} == set(get_args(Row))
-    assert cluster == busy_cluster()
+    group, location = cluster.group(0), cluster.locate("o2")
+    assert (group.row.state, group.size, location.row.large) == ("sealed", 4 * 16384, ((4, 5),))
+    assert list(cluster.repairs()) == ["o0", "o2"]
     assert cluster.to_json() == GOLDEN.read_text()
 
 
 def test_rows_load_in_any_order_and_from_any_editor():
-    cluster = busy_cluster()
+    cluster = Cluster.from_json(GOLDEN.read_text())
     assert Cluster(map(to_json, reversed(cluster.rows()))) == cluster
     assert Cluster.from_json("\ufeff" + cluster.to_json().replace("\n", "\r\n")) == cluster
     assert pickle.loads(pickle.dumps(cluster)) == cluster

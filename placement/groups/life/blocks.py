@@ -67,36 +67,34 @@ def _cut(tier: Tier, block_class: BlockClass, start: int, stop: int) -> Iterator
         start += count
 
 
-class BlockMap:
+class BlockMap(list[int]):
     """The taken blocks of one class, as the sorted places where free and taken alternate."""
 
-    __slots__ = ("_edges", "taken")
+    __slots__ = ("taken",)
 
     def __init__(self) -> None:
-        self._edges: list[int] = []
         self.taken = 0
 
     def flip(self, runs: Runs, sign: int) -> None:
         """Take free runs (`sign` 1) or free taken ones (-1). Either way their edges flip."""
-        edges = self._edges
         for start, stop in runs:
             self.taken += sign * (stop - start)
-            if edges and edges[-1] == start:
-                edges[-1] = stop
+            if self and self[-1] == start:
+                self[-1] = stop
                 continue
             for edge in start, stop:
-                index = bisect_left(edges, edge)
-                if index < len(edges) and edges[index] == edge:
-                    del edges[index]
+                index = bisect_left(self, edge)
+                if index < len(self) and self[index] == edge:
+                    del self[index]
                 else:
-                    edges.insert(index, edge)
+                    self.insert(index, edge)
 
     def lowest_free(self, count: int) -> Runs:
         """Return the first `count` free blocks. They need not be neighbours."""
-        runs, edges, start, index = [], self._edges, 0, 0
-        while count and index < len(edges):
-            if length := min(count, edges[index] - start):
+        runs, start, index = [], 0, 0
+        while count and index < len(self):
+            if length := min(count, self[index] - start):
                 runs.append((start, start + length))
                 count -= length
-            start, index = edges[index + 1], index + 2
+            start, index = self[index + 1], index + 2
         return (*runs, (start, start + count)) if count else tuple(runs)

@@ -96,8 +96,7 @@ class Cluster:
 
     def __init__(self, rows: Iterable[Row | str] = ()) -> None:
         self._state = State()
-        add_checked(self._state, rows)
-        self._state.journal = []
+        add_checked(self._state, rows, undoable=False)
 
     def handle(self, event: Event, now: float) -> Outcome:
         """Apply an event and all that follows from it, as the cluster and every owner at once.

@@ -17,7 +17,7 @@ from placement.groups.life.values import Extents, Runs
 from placement.topology.errors import InputError
 
 
-def add_checked(state: State, stored: Iterable[Row | str]) -> None:
+def add_checked(state: State, stored: Iterable[Row | str], *, undoable: bool) -> None:
     """Add rows, or their JSON, that are not in the state yet."""
     by_type: defaultdict[type, list[Any]] = defaultdict(list)
     for item in stored:
@@ -32,6 +32,8 @@ def add_checked(state: State, stored: Iterable[Row | str]) -> None:
                 raise InputError(f"the row {row!r:.200} is repeated, or does not fit the others")
             keys.add(key)
             state.put(None, row)
+            if not undoable:
+                state.journal.clear()
         if kind is rows.DiskRow and by_type[rows.SettingsRow]:
             check_topology(state)
     _check_blocks([*by_type[rows.ObjectRow], *by_type[rows.RestingRow]])

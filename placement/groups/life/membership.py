@@ -144,7 +144,7 @@ def _react(state: State, holder: InstanceRow, disks: Iterable[DiskId], *, better
         check_topology(state)
     groups: set[int] = set()
     for disk in sorted(disks):
-        groups |= state.groups_on[disk]
+        groups.update(state.groups_on[disk])
         if state.health(disk) == "lost":
             for errand in errands_on(state, disk):
                 groups.add(errand.share.group)

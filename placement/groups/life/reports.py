@@ -60,4 +60,4 @@ def group_status(state: State, group: GroupRow) -> GroupStatus:
 
 def disk_status(state: State, disk: DiskId) -> DiskStatus:
     free = 0 if state.health(disk) == "lost" else max(0, state.free(disk))
-    return DiskStatus(disk, state.given[disk], free, tuple(sorted(state.groups_on[disk])))
+    return DiskStatus(disk, state.given[disk], free, tuple(state.groups_on[disk]))

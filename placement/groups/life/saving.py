@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import math
-import sys
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import attrs
 
@@ -99,7 +98,18 @@ def _exactly(data: Any, kind: type) -> Any:
         raise InputError("the number is too large")
     if type(data) is not kind:
         raise InputError(f"expected {kind.__name__}, not {data!r:.40}")
-    return sys.intern(data) if isinstance(data, str) else data
+    return data if kind is list else _one_copy(data)
+
+
+def _is_literal(kind: Any) -> bool:
+    origin: object = get_origin(kind)
+    return origin is Literal
+
+
+def _word(data: Any, kind: Any) -> Any:
+    if data not in get_args(kind):
+        raise InputError(f"expected one of {', '.join(get_args(kind))}, not {data!r:.40}")
+    return _one_copy(data)
 
 
 def _seconds(data: Any, _: type) -> float:
@@ -111,8 +121,7 @@ def _seconds(data: Any, _: type) -> float:
 
 
 @lru_cache(maxsize=1 << 17, typed=True)
-def _shared(kind: type, *fields: Any) -> Any:
-    """Return one copy of equal values: most of a large state is the same names over and over."""
+def _from_fields(kind: type, *fields: Any) -> Any:
     if len(fields) != len(attrs.fields(kind)):
         raise InputError(f"expected the fields of a {kind.__name__}, not {fields!r:.40}")
     return _converter().structure_attrs_fromtuple(fields, kind)
@@ -121,7 +130,13 @@ def _shared(kind: type, *fields: Any) -> Any:
 def _tuple_reader(kind: Any, converter: Converter) -> Callable[[Any, Any], tuple[Any, ...]]:
     item = get_args(kind)[0]
     read = converter.get_structure_hook(item)
-    return lambda data, _: tuple([read(each, item) for each in _exactly(data, list)])
+    return lambda data, _: _one_copy(tuple([read(each, item) for each in _exactly(data, list)]))
+
+
+@lru_cache(maxsize=1 << 14, typed=True)
+def _one_copy(value: Any) -> Any:
+    """Return one copy of equal values: most of a large state is the same few over and over."""
+    return value
 
 
 @cache
@@ -131,12 +146,13 @@ def _converter() -> Converter:
     converter = Converter(forbid_extra_keys=True)
     for kind in int, str, bool:
         converter.register_structure_hook(kind, _exactly)
+    converter.register_structure_hook_func(_is_literal, _word)
     converter.register_structure_hook(float, _seconds)
     converter.register_unstructure_hook(float, lambda s: "never" if s == math.inf else float(s))
     for brief in DiskId, Position, Extents:  # These are written as lists of their fields.
         converter.register_unstructure_hook(brief, attrgetter(*attrs.fields_dict(brief)))
         converter.register_structure_hook(
-            brief, lambda data, kind: _shared(kind, *_exactly(data, list))
+            brief, lambda data, kind: _from_fields(kind, *_exactly(data, list))
         )
     converter.register_structure_hook_factory(lambda kind: ... in get_args(kind), _tuple_reader)
     for union in Allocate | Release, SpaceRow | ObjectRow | RestingRow:

@@ -6,7 +6,7 @@ so a cluster that is loaded behaves just as the one that was saved.
 
 from __future__ import annotations
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from heapq import heappush
@@ -44,7 +44,7 @@ class Tables:
         self.geometry: dict[str, Geometry] = {}
         self.live: dict[str, rows.InstanceRow] = {}
         self.disks_of: defaultdict[tuple[str, int], set[DiskId]] = defaultdict(set)
-        self.groups_on: defaultdict[DiskId, set[int]] = defaultdict(set)
+        self.groups_on: defaultdict[DiskId, list[int]] = defaultdict(list)  # Each is sorted.
         self.groups_of: defaultdict[str | None, set[int]] = defaultdict(set)
         self.errands_on: defaultdict[DiskId, set[tuple[int, int]]] = defaultdict(set)
         self.given: defaultdict[DiskId, int] = defaultdict(int)
@@ -130,7 +130,7 @@ class Tables:
     def _group(self, old: rows.GroupRow | None, new: rows.GroupRow | None) -> None:
         if old:
             del self.groups[old.id]
-            self._list_group(old, set.discard, -1)
+            self._list_group(old, -1)
             lane = self.lanes[old.owner, old.tier]
             lane.set_room(old.id, 0, 0)
             self.ailing.discard(old.id)
@@ -140,7 +140,7 @@ class Tables:
                 del self.forming[old.site, old.tier, old.chain]
         if new:
             self.groups[new.id] = new
-            self._list_group(new, set.add, 1)
+            self._list_group(new, 1)
             self._note_room(new.id)
             self._note_ailing(new.id)
             if new.state == "active":
@@ -148,9 +148,8 @@ class Tables:
             elif new.state == "new":
                 self.forming[new.site, new.tier, new.chain] = new.id
 
-    def _list_group(
-        self, group: rows.GroupRow, edit: Callable[[set[int], int], None], sign: int
-    ) -> None:
+    def _list_group(self, group: rows.GroupRow, sign: int) -> None:
+        edit = set.add if sign > 0 else set.discard
         edit(self.groups_of[group.owner], group.id)
         if group.state == "draining":
             return
@@ -158,7 +157,11 @@ class Tables:
         disks = (*group.members, *[move.share.disk for move in group.moves])
         self.touched_disks.update(disks)
         for disk in disks:
-            edit(self.groups_on[disk], group.id)
+            on_disk = self.groups_on[disk]
+            if sign > 0:
+                insort(on_disk, group.id)
+            else:
+                del on_disk[bisect_left(on_disk, group.id)]
             self.given[disk] += size
         if group.shortage:
             edit(self.stuck[group.site, group.tier, group.shortage], group.id)

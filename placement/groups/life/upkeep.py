@@ -103,7 +103,7 @@ def adopted(state: State, event: events.Adopted) -> None:
         return
     if any(row.group != group.id for row in event.rows):
         raise EventError(f"some of the rows to adopt are not those of group {group.id}")
-    add_checked(state, event.rows)
+    add_checked(state, event.rows, undoable=True)
     old = state.spaces.get(group.id)
     if old is None and group.state == "sealed":
         raise EventError(f"group {group.id} is sealed, so its owner's rows must have its SpaceRow")
