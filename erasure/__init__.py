@@ -9,7 +9,13 @@ from erasure._errors import (
     SetAside,
     StreamError,
 )
-from erasure._files import decode_stream, encode_stream, rebuild_stream, verify_stream
+from erasure._files import (
+    decode_stream,
+    encode_stream,
+    read_manifest,
+    rebuild_stream,
+    verify_stream,
+)
 from erasure._format import Manifest, Stripe
 from erasure._ranges import Extent, RangeRead, read_range
 from erasure._streams import StreamDecoder, StreamEncoder
@@ -34,6 +40,7 @@ __all__ = [
     "decode_stream",
     "encode_stream",
     "read_header",
+    "read_manifest",
     "read_range",
     "rebuild_stream",
     "verify_stream",

@@ -1,13 +1,19 @@
 """The buffers that callers hand in."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import wraps
+from traceback import clear_frames
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 else:
     Buffer = bytes | bytearray | memoryview
 
-__all__ = ["Buffer", "byte_view", "miscount"]
+__all__ = ["Buffer", "byte_view", "miscount", "releasing"]
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def byte_view(buffer: Buffer) -> memoryview:
@@ -16,6 +22,24 @@ def byte_view(buffer: Buffer) -> memoryview:
     if not view.c_contiguous:
         raise TypeError("the buffer is not contiguous; copy it with bytes() first")
     return view.cast("B") if view.nbytes else memoryview(b"")
+
+
+def releasing(call: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Let go of the caller's buffers when `call` raises.
+
+    Its traceback would keep our views of them alive, so that no mmap could be closed and no
+    bytearray resized while the error is handled.
+    """
+
+    @wraps(call)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return call(*args, **kwargs)
+        except Exception as error:
+            clear_frames(error.__traceback__)
+            raise
+
+    return wrapper
 
 
 def miscount(what: str, need: int, got: int) -> ValueError:

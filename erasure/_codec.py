@@ -6,18 +6,31 @@ it decodes. If anything is amiss, `triage` examines every fragment and the good 
 
 import operator
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from erasure._buffers import Buffer, byte_view, miscount
+from erasure._buffers import Buffer, byte_view, miscount, releasing
 from erasure._errors import ErasureError, NotEnoughFragments, SetAside, StreamError
-from erasure._format import MATRIX_NUMBERS, Stripe, checked_identity, fragment_size
+from erasure._format import MATRIX_NUMBERS, Manifest, Stripe, checked_identity, fragment_size
 from erasure._isal import blank, blanks, check_outputs, ffi, lib, pin
 from erasure._shards import ShardCodec
 from erasure._triage import Health, triage
 
 _encode, _survey, _decode = lib.sp_encode, lib.sp_survey, lib.sp_decode
+
+Stored = Iterable[Buffer | None]
+
+
+def _pin_stored(held: list[Any]) -> bytes:
+    """`pin`, after a look for what it refuses: None, for a lost fragment, counts as empty."""
+    try:
+        return pin(held)
+    except TypeError:
+        if any(isinstance(item, int) for item in held):
+            raise TypeError("need a list of fragments, not one fragment or a mapping") from None
+    held[:] = [b"" if item is None else item for item in held]
+    return pin(held)
 
 
 class Recovery(NamedTuple):
@@ -35,8 +48,8 @@ class Codec(ShardCodec):
     `matrix` is "vandermonde", "cauchy", "backblaze" or "zfec". The default is the first where it
     survives every loss, and the second elsewhere. A codec is immutable; threads may share it.
 
-    Calls that read take `stored`, fragments in any order and any state, and optionally the
-    `identity` of the stripe expected, so that fragments of any other are set aside.
+    Calls that read take `stored`, fragments in any order and any state or None for a lost one,
+    and optionally the `identity` of the stripe expected, so that any other's are set aside.
     """
 
     __slots__ = ("_scheme",)
@@ -59,6 +72,7 @@ class Codec(ShardCodec):
         _encode(self._scheme, self._planner.encoding, pin(held), 1)
         return fragments
 
+    @releasing
     def encode_into(self, data: Buffer, out: Iterable[Buffer]) -> int:
         """Write the fragments to the start of k+m buffers, and return the size of each."""
         source = data if type(data) is bytes else byte_view(data)
@@ -81,50 +95,60 @@ class Codec(ShardCodec):
         _encode(self._scheme, self._planner.encoding, pin(held), len(stripes))
         return stripes
 
-    def decode(self, stored: Iterable[Buffer], *, identity: int | None = None) -> bytes:
+    def decode(self, stored: Stored, *, identity: int | None = None) -> bytes:
         """Exactly the object that was encoded, or ErasureError."""
-        # This repeats _choose, as one more call would show in the time of a small object.
+        # This repeats _choose and `releasing`, as more calls would show with small objects.
         held, sources = [*stored], blank(self._k)
-        spans = pin(held)
         expected = 0 if identity is None else checked_identity(identity)
+        try:
+            spans = pin(pinned := held.copy())
+        except TypeError:
+            spans = _pin_stored(pinned)
         length = _survey(self._scheme, spans, len(held), expected, sources)
         if length >= 0:
             data = blank(length)
             if _decode(self._planner.decoding(sources), spans, length, data, True):
                 return data
             del data
+        del pinned
         return self.recover(held, identity=identity).data
 
-    def decode_into(
-        self, stored: Iterable[Buffer], out: Buffer, *, identity: int | None = None
-    ) -> int:
+    @releasing
+    def decode_into(self, stored: Stored, out: Buffer, *, identity: int | None = None) -> int:
         """Write the object to the start of `out`, and return its length.
 
         After an ErasureError, `out` may hold part of the object.
         """
         held = [*stored]
         while True:
-            spans, sources, length = self._choose(held, identity)
+            spans, sources, length = self._choose(pinned := held.copy(), identity)
             if length >= 0:
-                buffers = [*held, out]
+                buffers = [*pinned, out]
                 check_outputs(buffers, pin(buffers), len(held), length)
                 plan = self._planner.decoding(sources)
                 if _decode(plan, spans, length, ffi.from_buffer(buffers[-1]), True):
                     return length
-            stripe, _, held = self._good_of_object(held, identity)
-            identity = stripe.identity
+            stripe, _, good = self._good_of_object(held, identity)
+            held, identity = [*good], stripe.identity
 
-    def decode_many(self, stripes: Iterable[Iterable[Buffer]]) -> list[bytes]:
+    @releasing
+    def decode_many(
+        self, stripes: Iterable[Stored], *, identities: Iterable[int] | None = None
+    ) -> list[bytes]:
         """The object of each set of fragments: what `decode` gives, at less cost per small object.
 
-        An error has the position of the set that failed as its `position`.
+        An error has the position of the set that failed as its `position`. With `identities`,
+        one for each set, the sets are decoded one by one.
         """
+        if identities is not None:
+            pairs = enumerate(zip(stripes, identities, strict=True))
+            return [self._decode_at(position, *pair) for position, pair in pairs]
         k, decoding = self._k, self._planner.decoding
         sets = [stored if type(stored) is list else [*stored] for stored in stripes]
         held, counts = [*chain.from_iterable(sets)], list(map(len, sets))
         if sum(counts) != len(held):
             raise ValueError("a set of fragments changed during the call")
-        spans, count = pin(held), len(sets)
+        spans, count = _pin_stored(held), len(sets)
         sizes, lengths = ffi.new("size_t[]", counts), ffi.new("int64_t[]", count)
         sources, failed, undecided = blank(count * k), blank(count), b"\xff" * k
         lib.sp_survey_many(self._scheme, spans, sizes, count, lengths, sources)
@@ -134,14 +158,11 @@ class Codec(ShardCodec):
         lib.sp_decode_many([plans[c] for c in choices], spans, sizes, count, pin(objects), failed)
         position = -1
         while (position := failed.find(1, position + 1)) >= 0:
-            try:
-                objects[position] = self.recover(sets[position]).data
-            except ErasureError as error:
-                error.position = position
-                raise
+            objects[position] = self._decode_at(position, sets[position], None)
         return objects
 
-    def recover(self, stored: Iterable[Buffer], *, identity: int | None = None) -> Recovery:
+    @releasing
+    def recover(self, stored: Stored, *, identity: int | None = None) -> Recovery:
         """Decode, but verify every fragment given, and say which were set aside and why."""
         stripe, health, good = self._good_of_object([*stored], identity)
         spans, sources, length = self._choose(good, stripe.identity)
@@ -151,38 +172,50 @@ class Codec(ShardCodec):
         _decode(self._planner.decoding(sources), spans, length, data, False)
         return Recovery(data, stripe, health.missing, health.set_aside)
 
-    def verify(self, stored: Iterable[Buffer], *, identity: int | None = None) -> Health:
+    @releasing
+    def verify(self, stored: Stored, *, identity: int | None = None) -> Health:
         """Check every byte of every fragment without decoding. Too few is not an error here."""
         return self._triage([*stored], identity)[0]
 
+    @releasing
     def rebuild(
-        self, stored: Iterable[Buffer], indices: Iterable[int], *, identity: int | None = None
+        self, stored: Stored, indices: Iterable[int], *, identity: int | None = None
     ) -> list[bytes]:
         """Exactly the original fragments at `indices`, in that order, or ErasureError."""
         wanted = self._indices(indices, self._k + self._m)
         held, outputs = [*stored], bytes(sorted(set(wanted)))
         while True:
-            spans, sources, length = self._choose(held, identity)
+            pinned = held.copy()  # The spans last as long as this list.
+            spans, sources, length = self._choose(pinned, identity)
             if length >= 0:
                 rebuilt = blanks([fragment_size(length, self._k)] * len(outputs))
                 plan = self._planner.computing(sources, outputs)
                 if lib.sp_rebuild(plan, spans, length, pin(rebuilt)):
                     return [rebuilt[outputs.index(index)] for index in wanted]
-            stripe, _, held = self._good(held, identity)
-            identity = stripe.identity
+            stripe, _, good = self._good(held, identity)
+            held, identity = [*good], stripe.identity
 
-    def _choose(self, held: list[Buffer], identity: int | None) -> tuple[bytes, bytes, int]:
+    def _decode_at(self, position: int, stored: Stored, identity: int | None) -> bytes:
+        try:
+            return self.decode(stored, identity=identity)
+        except ErasureError as error:
+            error.position = position
+            raise
+
+    def _choose(self, held: list[Any], identity: int | None) -> tuple[bytes, bytes, int]:
         """The spans and indices of k fragments, and the object's length or -1, by headers alone."""
-        spans, sources = pin(held), blank(self._k)
+        spans, sources = _pin_stored(held), blank(self._k)
         expected = 0 if identity is None else checked_identity(identity)
         return spans, sources, _survey(self._scheme, spans, len(held), expected, sources)
 
-    def _triage(self, held: list[Buffer], identity: int | None) -> tuple[Health, list[Buffer]]:
+    def _triage(
+        self, held: Sequence[Buffer | None], identity: int | None
+    ) -> tuple[Health, list[Buffer]]:
         expected = None if identity is None else checked_identity(identity)
         return triage(held, (self._matrix, self._k, self._m), expected)
 
     def _good(
-        self, held: list[Buffer], identity: int | None
+        self, held: Sequence[Buffer | None], identity: int | None
     ) -> tuple[Stripe, Health, list[Buffer]]:
         health, good = self._triage(held, identity)
         if health.stripe is None or not health.decodable:
@@ -190,7 +223,7 @@ class Codec(ShardCodec):
         return health.stripe, health, good
 
     def _good_of_object(
-        self, held: list[Buffer], identity: int | None
+        self, held: Sequence[Buffer | None], identity: int | None
     ) -> tuple[Stripe, Health, list[Buffer]]:
         stripe, health, good = self._good(held, identity)
         if identity is None and (stripe.number or not stripe.last):
@@ -199,3 +232,14 @@ class Codec(ShardCodec):
                 "use decode_stream, or pass identity= to decode this stripe alone"
             )
         return stripe, health, good
+
+
+def check_arguments(codec: Codec, manifest: Manifest | None = None) -> None:
+    """Raise unless these are a codec and, if given, a manifest of its code."""
+    if not isinstance(codec, Codec):
+        raise TypeError(f"need a Codec, not {type(codec).__name__}")
+    if isinstance(manifest, Manifest):
+        manifest.check(codec.matrix, codec.k, codec.m)
+    elif manifest is not None:
+        kind = type(manifest).__name__
+        raise TypeError(f"need a Manifest, not {kind}; make one with Manifest(*fields)")

@@ -60,7 +60,7 @@ class AmbiguousFragments(ErasureError):
 
     def __str__(self) -> str:
         names = ", ".join(f"{identity:#018x}" for identity in self.identities)
-        return f"the fragments hold several objects ({names}); pass identity= to choose one"
+        return f"the fragments hold several objects ({names}); choose by identity= or manifest="
 
 
 class StreamError(ErasureError):

@@ -1,12 +1,16 @@
 """Reading, writing and working ahead, for streams in files."""
 
 import io
+import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
+from types import CoroutineType
 from typing import Any, Protocol, TypeVar
 
 _LONGEST_READ = 16 << 20
+_OFFSET_LIMIT = 1 << 63
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
@@ -23,6 +27,38 @@ class Writer(Protocol):
     def write(self, data: bytes, /) -> int | None: ...
 
 
+def check_file(file: object, method: str, name: str) -> None:
+    """Raise TypeError unless this can pass for a binary file with that method."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"{name} is open as text; open it in binary mode")
+    if not hasattr(file, method):
+        kind = type(file).__name__
+        raise TypeError(f"{name} must be an open binary file, but {kind} has no {method}()")
+
+
+def checked_files(files: Iterable[_T], method: str) -> list[_T]:
+    """A list of different files, with None for the absent."""
+    if hasattr(files, method):
+        raise TypeError("need a file for each fragment, not a single file")
+    listed = list(files)
+    first_seen: dict[int, int] = {}
+    for position, file in enumerate(listed):
+        if file is not None:
+            check_file(file, method, f"file {position}")
+        if (
+            hasattr(file, "tell")
+            and (first := first_seen.setdefault(id(file), position)) < position
+        ):
+            raise ValueError(f"files {first} and {position} are the same; each needs its own")
+    return listed
+
+
+def _refuse_coroutine(result: object) -> None:
+    if isinstance(result, CoroutineType):
+        result.close()
+        raise TypeError("the file is asynchronous; push chunks to a StreamEncoder or StreamDecoder")
+
+
 def read_fully(file: Reader, size: int) -> bytes:
     """`size` bytes, or fewer only at the end. Memory is taken as data arrives, not beforehand."""
     pieces: list[bytes] = []
@@ -32,6 +68,7 @@ def read_fully(file: Reader, size: int) -> bytes:
             raise ValueError("the file is non-blocking; push chunks to a StreamEncoder or Decoder")
         if type(piece) is bytes and len(piece) == size and not pieces:
             return piece
+        _refuse_coroutine(piece)
         if not piece:
             break
         pieces.append(piece)
@@ -41,7 +78,10 @@ def read_fully(file: Reader, size: int) -> bytes:
 
 def write_fully(file: Writer, data: bytes) -> None:
     """Write everything, even to an unbuffered file that takes part of it at a time."""
-    while (written := file.write(data)) is not None and written < len(data):
+    while (written := file.write(data)) is not None and written != len(data):
+        _refuse_coroutine(written)
+        if written > len(data):
+            break
         data = data[written:]
     if written is None and isinstance(file, io.RawIOBase):
         raise ValueError("the file is non-blocking; push chunks to a StreamEncoder instead")
@@ -51,25 +91,28 @@ class FragmentFile:
     """One disk's part of a stream. A read that fails gives nothing, and the next one skips it."""
 
     def __init__(self, file: Any) -> None:
-        self._file = file
-        self._place = file.tell() if getattr(file, "seekable", bool)() else None
-        self._failed = file is None
+        self._file, self.absent = file, file is None
+        self._start: int | None = None
+        with suppress(OSError):
+            self._start = file.tell() if getattr(file, "seekable", bool)() else None
+        self.seekable = self.absent or self._start is not None
+        self._offset, self._astray = 0, False
 
-    def read(self, size: int) -> bytes:
-        """The next `size` bytes, if they can be had."""
-        place = self._place
-        if place is not None:
-            self._place = place + size
-        elif self._failed:
-            return b""
+    def read(self, size: int, offset: int | None = None) -> bytes:
+        """The next `size` bytes, or those at `offset` in a file that seeks, if they can be had."""
+        if offset is not None:
+            self._offset, self._astray = offset, True
+        offset, self._offset = self._offset, self._offset + size
         try:
-            if self._failed:
-                self._file.seek(place)
-            data, self._failed = read_fully(self._file, size), False
+            if self._astray:
+                if self._start is None or self._start + offset >= _OFFSET_LIMIT:
+                    return b""
+                self._file.seek(self._start + offset)
+            data, self._astray = read_fully(self._file, size), False
         except io.UnsupportedOperation:
             raise
         except OSError:
-            data, self._failed = b"", True
+            data, self._astray = b"", True
         return data
 
 
@@ -77,7 +120,7 @@ def map_ahead(
     work: Callable[[_T], _R], items: Iterable[_T], threads: int, batch: int
 ) -> Iterator[_R]:
     """`map`, on threads that take `batch` items at a time and run only a little ahead."""
-    if threads < 1:
+    if operator.index(threads) < 1:
         raise ValueError(f"need at least one thread, not {threads}")
     return map(work, items) if threads == 1 else _map_on_threads(work, iter(items), threads, batch)
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from erasure._buffers import Buffer, byte_view
-from erasure._codec import Codec
-from erasure._errors import NotEnoughFragments
+from erasure._codec import Codec, check_arguments
+from erasure._errors import NotEnoughFragments, Reason, SetAside
 from erasure._format import BLOCK_SIZE, CHECKSUM_SIZE, HEADER_SIZE, Manifest, checked_identity
 from erasure._isal import lib, pin
 from erasure._shards import compute
@@ -34,13 +34,16 @@ class _Band:
         self.wanted: list[int] = []
         self.good: dict[int, memoryview] = {}
         self.bad = set(lost)
+        self.set_aside: tuple[SetAside, ...] = ()
 
     def needs(self, k: int, width: int) -> list[int]:
         unread = [index for index in self.wanted if index not in self.good]
         if self.bad.isdisjoint(unread):
             return unread
         if width - len(self.bad) < k:
-            raise NotEnoughFragments(width - len(self.bad), k)
+            error = NotEnoughFragments(width - len(self.bad), k, self.set_aside)
+            error.position = self.number
+            raise error
         choices = dict.fromkeys([*unread, *range(width)])
         usable = [i for i in choices if i not in self.bad and i not in self.good]
         return usable[: max(0, k - len(self.good))]
@@ -62,7 +65,9 @@ class RangeRead:
         *,
         lost: Iterable[int] = (),
     ) -> None:
-        manifest.check(codec.matrix, codec.k, codec.m)
+        if manifest is None:
+            raise TypeError("a range needs the object's Manifest; read_manifest can find it")
+        check_arguments(codec, manifest)
         self._codec, self._manifest = codec, manifest
         self._lost = codec._indices(lost, codec.k + codec.m)
         self._bands: list[_Band] = []
@@ -97,6 +102,8 @@ class RangeRead:
             raise ValueError(f"{extent} was not asked for, or was supplied already")
         run = data if type(data) is bytes else bytes(byte_view(b"" if data is None else data))
         index, offset, size = extent
+        if len(run) > size:
+            raise ValueError(f"got {len(run)} bytes for {extent}")
         bands = self._asked.pop(extent)
         number, first = bands[0].number, bands[0].first_block
         stripe = checked_identity(self._manifest.identities[number]), self._length_of(number)
@@ -105,8 +112,13 @@ class RangeRead:
                 band.good[index] = memoryview(run)[band.offset - offset :][: band.size]
         else:
             self.failed.append(extent)
+            if len(run) < size:
+                why = Reason.CUT, f"{len(run)} of the {size} bytes at {offset} could be read"
+            else:
+                why = Reason.DAMAGED, f"the bytes at {offset} are not this fragment's by checksum"
             for band in bands:
                 band.bad.add(index)
+                band.set_aside += (SetAside(index, index, *why),)
 
     def result(self) -> bytes:
         """The bytes of the range, all verified."""

@@ -109,7 +109,7 @@ class ShardCodec:
 
     def reconstruct(
         self,
-        shards: Mapping[int, Buffer] | Sequence[Buffer | None],
+        shards: Mapping[int, Buffer | None] | Sequence[Buffer | None],
         indices: Iterable[int] | None = None,
     ) -> list[bytes]:
         """The shards at `indices`, by default the data shards, from any k.
@@ -121,15 +121,16 @@ class ShardCodec:
         if not isinstance(shards, Mapping):
             if len(shards) != width:
                 raise ValueError(f"list all {width} shards, with None for the lost ones")
-            shards = {index: shard for index, shard in enumerate(shards) if shard is not None}
+            shards = dict(enumerate(shards))
+        given = {index: shard for index, shard in shards.items() if shard is not None}
         wanted = range(self._k) if indices is None else self._indices(indices, width)
-        present = sorted(self._indices(shards, width))
+        present = sorted(self._indices(given, width))
         if len(present) < self._k:
             raise NotEnoughFragments(len(present), self._k)
         lost = bytes(sorted({*wanted}.difference(present)))
         plan = self._planner.computing(bytes(present[: self._k]), lost)
-        computed = compute(plan, [shards[index] for index in present])
-        return [computed[lost.index(i)] if i in lost else bytes(shards[i]) for i in wanted]
+        computed = compute(plan, [given[index] for index in present])
+        return [computed[lost.index(i)] if i in lost else bytes(given[i]) for i in wanted]
 
     @staticmethod
     def _indices(indices: Iterable[int], limit: int) -> list[int]:

@@ -6,13 +6,13 @@ it. So a stripe fits in one place only: after exactly the bytes that it followed
 
 import operator
 from array import array
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from erasure._buffers import Buffer, byte_view
-from erasure._codec import Codec
+from erasure._codec import Codec, Stored, check_arguments
 from erasure._errors import AmbiguousFragments, NotEnoughFragments, StreamError
-from erasure._format import HEADER_SIZE, SHARED_HEADER_SIZE, Manifest, Stripe
+from erasure._format import HEADER_SIZE, SHARED_HEADER_SIZE, Manifest, Stripe, checked_identity
 from erasure._isal import blanks, lib, pin
 from erasure._triage import describe, sound_header
 
@@ -38,9 +38,10 @@ class ChainWriter:
     """Seals stripes in order, each once it is known whether another follows."""
 
     def __init__(self, codec: Codec, stripe_size: int) -> None:
+        check_arguments(codec)
         if operator.index(stripe_size) < 1:
             raise ValueError(f"a stripe size must be positive, not {stripe_size}")
-        self._codec, self._stripe_size = codec, stripe_size
+        self._codec, self._stripe_size = codec, operator.index(stripe_size)
         self._waiting: Unsealed | None = None
         self._identities = array("Q")
         self._length = 0
@@ -124,7 +125,7 @@ def stream_error(number: int, cause: object) -> StreamError:
     return error
 
 
-def decode_stripe(codec: Codec, stripe: Stripe, fragments: list[Buffer]) -> bytes:
+def decode_stripe(codec: Codec, stripe: Stripe, fragments: Stored) -> bytes:
     """Decode one stripe of a stream, and name it if that fails."""
     try:
         return codec.decode(fragments, identity=stripe.identity)
@@ -132,9 +133,11 @@ def decode_stripe(codec: Codec, stripe: Stripe, fragments: list[Buffer]) -> byte
         raise stream_error(stripe.number, error) from error
 
 
-def _stripes_named_by(fragments: Iterable[Buffer]) -> list[Stripe]:
+def _stripes_named_by(fragments: Stored) -> list[Stripe]:
     found: dict[bytes, Stripe] = {}
     for fragment in fragments:
+        if fragment is None:
+            continue
         head = fragment if type(fragment) is bytes else bytes(byte_view(fragment)[:HEADER_SIZE])
         if (shared := head[:SHARED_HEADER_SIZE]) not in found and (header := sound_header(head)):
             found[shared] = header[0]
@@ -145,19 +148,18 @@ class ChainReader:
     """Follows a stream's stripes by their headers, and refuses any that does not come next."""
 
     def __init__(self, codec: Codec, manifest: Manifest | None) -> None:
-        self._codec, self._manifest = codec, manifest
+        check_arguments(codec, manifest)
+        self._codec, self.manifest = codec, manifest
         self._scheme = codec.matrix, codec.k, codec.m
-        if manifest:
-            manifest.check(*self._scheme)
         self._previous = self.number = 0
         self.done = False
 
-    def next_among(self, fragments: list[Buffer]) -> Stripe:
+    def next_among(self, fragments: Sequence[Buffer | None]) -> Stripe:
         """The stripe among these fragments that comes next."""
         if self.done:
             raise stream_error(self.number, "the stream goes on after its last stripe")
         found = _stripes_named_by(fragments)
-        fitting = list(filter(self._fits, found))
+        fitting = list(filter(self.fits, found))
         if len(fitting) > 1:
             verdicts = ((s, self._codec.verify(fragments, identity=s.identity)) for s in fitting)
             decodable = [
@@ -179,25 +181,32 @@ class ChainReader:
         """Move past the stripe that `next_among` gave."""
         self._previous, self.number, self.done = stripe.identity, stripe.number + 1, stripe.last
 
-    def _fits(self, stripe: Stripe) -> bool:
-        number = self.number
-        if self._manifest and stripe.identity not in self._manifest.identities[number : number + 1]:
-            return False
-        return (stripe[:3], stripe.number, stripe.previous) == (
-            self._scheme,
-            number,
-            self._previous,
-        )
+    def expected(self) -> Stripe | None:
+        """The stripe that comes next by the manifest, if there is one."""
+        if self.manifest is None:
+            return None
+        size, identities, number = self.manifest.stripe_size, self.manifest.identities, self.number
+        length = min(size, self.manifest.length - number * size)
+        identity, last = checked_identity(identities[number]), number == len(identities) - 1
+        return Stripe(*self._scheme, length, identity, self._previous, number, last)
+
+    def fits(self, stripe: Stripe) -> bool:
+        """Whether this stripe may come next."""
+        if self.manifest:
+            return stripe == self.expected()
+        place = stripe.number, stripe.previous
+        return stripe[:3] == self._scheme and place == (self.number, self._previous)
 
 
 class StreamDecoder:
     """Turns a stream's stripes, pushed in order, back into the object.
 
-    The object is complete only when `finish` has returned. Given a manifest, the decoder accepts
-    no other object.
+    The object is complete only when `finish` has returned. The decoder accepts no object but the
+    manifest's. With None it follows whichever object the first stripe is of, so it can refuse a
+    foreign start only after returning it.
     """
 
-    def __init__(self, codec: Codec, manifest: Manifest | None = None) -> None:
+    def __init__(self, codec: Codec, manifest: Manifest | None) -> None:
         self._codec, self._chain = codec, ChainReader(codec, manifest)
 
     @property
@@ -205,7 +214,7 @@ class StreamDecoder:
         """Whether the last stripe has been decoded."""
         return self._chain.done
 
-    def push(self, stored: Iterable[Buffer]) -> bytes:
+    def push(self, stored: Stored) -> bytes:
         """Decode the next stripe. After an error, push it again with more fragments."""
         fragments = [*stored]
         stripe = self._chain.next_among(fragments)

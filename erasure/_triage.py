@@ -1,18 +1,18 @@
 """Sort a heap of fragments into the good ones of one stripe and the rest, with reasons."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from erasure._buffers import Buffer, byte_view
 from erasure._errors import AmbiguousFragments, ErasureError, Reason, SetAside
-from erasure._format import HEADER_SIZE, Stripe, parse_header
+from erasure._format import HEADER_SIZE, Stripe, fragment_size, parse_header
 from erasure._isal import blank, lib, pin
 
 _FAULTS = {
     lib.SP_NOT_A_FRAGMENT: (Reason.DAMAGED, "it does not start as a fragment does"),
     lib.SP_BAD_VERSION: (Reason.FOREIGN, "its format is newer than this release"),
     lib.SP_BAD_HEADER: (Reason.DAMAGED, "its header is not valid"),
-    lib.SP_BAD_SIZE: (Reason.CUT, "it is not as long as it was written"),
     lib.SP_BAD_BLOCK: (Reason.DAMAGED, "a block fails its checksum"),
 }
 
@@ -39,6 +39,15 @@ def _trusted_header(fragment: Buffer, fault: int) -> tuple[Stripe, int] | None:
         return parse_header(fragment)
     cut_after_header = fault == lib.SP_BAD_SIZE and memoryview(fragment).nbytes >= HEADER_SIZE
     return parse_header(fragment) if cut_after_header else None
+
+
+def _wrong_size(fragment: Buffer, stripe: Stripe | None) -> str:
+    size = memoryview(fragment).nbytes
+    if stripe is None:
+        return f"its {size} bytes are too few for a header" if size else "it is empty or unreadable"
+    written = fragment_size(stripe.length, stripe.k)
+    hint = "; read a stream with decode_stream" if size > written and not stripe.last else ""
+    return f"it has {size} bytes, but was written with {written}{hint}"
 
 
 def sound_header(fragment: bytes) -> tuple[Stripe, int] | None:
@@ -74,10 +83,11 @@ def describe(stripe: Stripe) -> str:
 
 
 def triage(
-    fragments: list[Buffer], scheme: tuple[str, int, int], identity: int | None
+    stored: Sequence[Buffer | None], scheme: tuple[str, int, int], identity: int | None
 ) -> tuple[Health, list[Buffer]]:
     """Verify every byte, and return the verdict with the good fragments in order of index."""
     _, k, m = scheme
+    fragments = [b"" if fragment is None else fragment for fragment in stored]
     faults = blank(len(fragments))
     lib.sp_inspect(pin(fragments), len(fragments), True, faults)
     headers = list(map(_trusted_header, fragments, faults))
@@ -94,7 +104,11 @@ def triage(
     set_aside = []
     for position in sorted(set(range(len(fragments))).difference(positions.values())):
         header = headers[position]
-        if not header or faults[position]:
+        if stored[position] is None:
+            continue
+        if faults[position] == lib.SP_BAD_SIZE:
+            why = Reason.CUT, _wrong_size(fragments[position], header[0] if header else None)
+        elif not header or faults[position]:
             why = _FAULTS[faults[position]]
         elif header[0] == chosen:
             why = Reason.REPEATED, f"item {positions[header[1]]} is the same fragment"

@@ -1,10 +1,12 @@
 """The caller's buffers, and many objects in one call: both must equal the plain calls."""
 
+import mmap
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from erasure import Codec, NotEnoughFragments
+from erasure import Codec, ErasureError, NotEnoughFragments, StreamDecoder, read_header
 from tests.erasure.oracle import flipped, noise
 
 CODEC = Codec(4, 2)
@@ -63,3 +65,61 @@ def test_verify_reports_a_stripe_beyond_repair_without_raising():
     health = CODEC.verify(CODEC.encode(b"data")[3:])
     assert (health.good, health.missing, health.decodable) == ((3, 4, 5), (0, 1, 2), False)
     assert CODEC.verify([]).stripe is None
+
+
+READS = {
+    "decode": lambda codec, stored: codec.decode(stored),
+    "decode_into": lambda codec, stored: codec.decode_into(stored, bytearray(100)),
+    "decode_many": lambda codec, stored: codec.decode_many([stored]),
+    "recover": lambda codec, stored: codec.recover(stored),
+    "rebuild": lambda codec, stored: codec.rebuild(stored, [0]),
+    "push": lambda codec, stored: StreamDecoder(codec, None).push(stored),
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_e5_an_error_does_not_keep_a_mapped_file_open(read):
+    codec = Codec(4, 2)
+    fragments = codec.encode(noise(100))
+    mapped = mmap.mmap(-1, len(fragments[0]))
+    mapped[:] = fragments[0]
+    with pytest.raises(ErasureError), mapped:
+        read(codec, [mapped, *fragments[1:3]])
+    assert mapped.closed
+
+
+def test_e5_a_buffer_that_was_too_small_can_be_grown_while_the_error_lives():
+    codec, out = Codec(4, 2), bytearray(1)
+    fragments = codec.encode(noise(100))
+    with pytest.raises(ValueError, match="need 100") as caught:
+        codec.decode_into(fragments, out)
+    out += bytes(99)
+    assert caught.value.__traceback__
+    assert (codec.decode_into(fragments, out), out) == (100, noise(100))
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_none_stands_for_a_lost_fragment(read):
+    codec = Codec(4, 2)
+    fragments = codec.encode(noise(100))
+    assert read(codec, [None, *fragments[1:5], None]) == read(codec, fragments[1:5])
+    with pytest.raises(ErasureError, match=r"have 3, need 4$"):
+        read(codec, [None, None, None, *fragments[3:]])
+
+
+def test_one_fragment_or_a_mapping_is_not_a_list_of_them():
+    codec = Codec(4, 2)
+    fragments = codec.encode(noise(100))
+    for stored in (fragments[0], dict(enumerate(fragments))):
+        with pytest.raises(TypeError, match="list of fragments"):
+            codec.decode(stored)
+
+
+def test_e3_a_batch_takes_identities():
+    codec = Codec(4, 2)
+    old, new = codec.encode(b"old"), codec.encode(b"new")
+    identities = [read_header(new[0])[0].identity] * 2
+    assert codec.decode_many([old + new, new], identities=identities) == [b"new"] * 2
+    with pytest.raises(ErasureError) as caught:
+        codec.decode_many([new, old], identities=identities)
+    assert caught.value.position == 1

@@ -109,7 +109,22 @@ def test_e1_stale_or_misplaced_fragments_give_no_data():
             read_range(CODEC, MANIFEST, reader(files), 0, 10)
 
 
+def test_an_error_names_the_stripe_and_the_extents_at_fault():
+    stripes, manifest = encoded(DATA, 8 * BLOCK)
+    files = disks(stripes)
+    files[3:] = flipped(files[3], -1), files[4][:-1], None
+    with pytest.raises(NotEnoughFragments) as caught:
+        read_range(CODEC, manifest, reader(files), -1)
+    assert caught.value.position == 1
+    faults = [(item.index, item.reason) for item in caught.value.set_aside]
+    assert faults == [(3, "damaged"), (4, "cut"), (5, "cut")]
+
+
 def test_mistakes():
+    with pytest.raises(TypeError, match="read_manifest"):
+        RangeRead(CODEC, None, 0)
+    with pytest.raises(ValueError, match="bytes for Extent"):
+        read_range(CODEC, MANIFEST, lambda index, offset, _: FRAGMENTS[index][offset:], 0, 1)
     with pytest.raises(ValueError, match="manifest is of"):
         RangeRead(Codec(4, 2, "cauchy"), MANIFEST, 0)
     with pytest.raises(ValueError, match="out of range"):

@@ -19,6 +19,7 @@ from erasure import (
     decode_stream,
     encode_stream,
     read_header,
+    read_manifest,
     rebuild_stream,
     verify_stream,
 )
@@ -42,6 +43,10 @@ def disks(stripes):
 def decoded(contents, codec=CODEC, **options):
     files = [io.BytesIO(item) if isinstance(item, bytes) else item for item in contents]
     return b"".join(decode_stream(codec, files, **options))
+
+
+def pipe(content):
+    return SimpleNamespace(read=io.BytesIO(content).read)
 
 
 def pushed(stripes, manifest=None):
@@ -79,6 +84,9 @@ def test_files_and_chunks_give_the_same_stream(length, size, threads, rng):
     some = rng.sample(disks(stripes), 4)
     manifest = Manifest(*json.loads(json.dumps(manifest)))
     assert decoded(some, threads=threads) == decoded([None, *some], manifest=manifest) == data
+    found = read_manifest(CODEC, map(io.BytesIO, some))
+    assert (found.length, list(found.identities)) == (length, manifest.identities)
+    assert decoded(some, manifest=found) == decoded(map(pipe, some), threads=threads) == data
     assert pushed(rng.sample(stripe, 4) for stripe in stripes) == data
 
 
@@ -172,7 +180,7 @@ def test_a_read_error_costs_one_fragment():
 
 
 def test_a_stripe_beyond_repair_is_named_and_may_be_pushed_again():
-    decoder = StreamDecoder(CODEC)
+    decoder = StreamDecoder(CODEC, None)
     decoder.push(STRIPES[0])
     with pytest.raises(StreamError, match=r"stripe 1: .*have 3, need 4"):
         decoder.push(STRIPES[1][:3])
@@ -225,7 +233,7 @@ def test_memory_is_bounded(threads, tmp_path):
 def test_mistakes():
     finished = StreamEncoder(CODEC)
     finished.finish()
-    sinks = [io.BytesIO()] * 6
+    sinks = [io.BytesIO() for _ in range(6)]
     for message, mistake in [
         ("must be positive", lambda: StreamEncoder(CODEC, 0)),
         ("only after finish", lambda: StreamEncoder(CODEC).manifest),
@@ -233,6 +241,8 @@ def test_mistakes():
         ("is finished", finished.finish),
         ("need 6 sinks", lambda: encode_stream(CODEC, io.BytesIO(), sinks[:5])),
         ("at most 2", lambda: encode_stream(CODEC, io.BytesIO(), [None] * 3 + sinks[:3])),
+        ("0 and 1 are the same", lambda: encode_stream(CODEC, io.BytesIO(), sinks[:1] * 6)),
+        ("can seek", lambda: read_manifest(CODEC, map(pipe, DISKS))),
         ("one thread", lambda: encode_stream(CODEC, io.BytesIO(), sinks, threads=0)),
         ("non-blocking", lambda: encode_stream(CODEC, SimpleNamespace(read={}.get), sinks)),
         ("manifest is of 4", lambda: StreamDecoder(Codec(3, 3), MANIFEST)),
