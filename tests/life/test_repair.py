@@ -101,6 +101,16 @@ def test_f2_g3_with_no_unused_domain_the_group_is_degraded():
     assert (driver.cluster.group(0).degraded, per_host(driver.row())) == (None, [2, 2, 2])
 
 
+def test_members_of_a_domain_that_has_lost_all_its_disks_wait_and_are_replaced():
+    driver = with_object(hosts(3))
+    for name in "sda", "sdb":
+        driver.send(DiskRemoved(DiskId("default_3_1", name)))
+    assert driver.cluster.group(0).degraded.have == 4
+    driver.send(Joined(instance(4)))
+    driver.repair()
+    assert "default_3_1" not in {disk.instance for disk in driver.row().members}
+
+
 def test_a_replacement_needs_room_for_the_whole_group_and_waits_for_it():
     driver = Driver(hosts(6, bays="a"))
     driver.write(39 * STRIPE)

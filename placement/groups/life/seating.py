@@ -77,7 +77,8 @@ class Bench:
             return self.seats[disk]
         row = self._state.disks[disk]
         holder = self._state.holder(row)
-        domain = self._domains.setdefault(holder.instance.domain, Domain(holder.instance.domain))
+        # A domain that has left the pool gets no labels, so that the chooser seeks no seat in it.
+        domain = self._domains.setdefault(holder.instance.domain, Domain(()))
         unused = len(self.disks) + len(self._disk_domains)
         disk_domain = self._disk_domains.setdefault((domain, row.disk.bay), unused)
         ghost = Holder(-1, holder.position, holder.instance, domain)
