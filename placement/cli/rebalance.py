@@ -46,7 +46,9 @@ def command(
     zone: Annotated[str | None, _option("LABEL", "The topology's label for zones.")] = None,
     tier: Annotated[str | None, _option("NAME", "The topology's tier for weights.")] = None,
     count: Annotated[int | None, _option("N", "For a fresh map; 1024.", "--vbuckets")] = None,
-    replicas: Annotated[int | None, _option("N", "For a fresh map; 1.")] = None,
+    replicas: Annotated[
+        int | None, _option("N", "Replicas of each vbucket; as in MAP, or 1.")
+    ] = None,
     host: Annotated[str | None, _option("NAME", "The host that $HOST stands for.")] = None,
     output: Annotated[str | None, _option("FILE", "Write the new map.", "--output", "-o")] = None,
     moves: Annotated[str | None, _option("FILE", "Write the moves and loads as JSON.")] = None,
@@ -73,7 +75,7 @@ def command(
         listed = nodes_from(read_topology(topology), zone, tier or DEFAULT_TIER)
         nodes = tuple(node for node in listed if node.name not in dead)
     wanted = _edited(nodes, add or [], _names(remove), change or [])
-    result = vbuckets.rebalance(current, wanted, accept_loss=accept_loss)
+    result = vbuckets.rebalance(current, wanted, replicas=replicas, accept_loss=accept_loss)
 
     _refuse_overwriting(file, topology, output, moves)
     # The map goes last: it may replace the old one, without which the moves cannot be had again.
@@ -126,8 +128,8 @@ def _starting_map(
         return VBucketMap.empty(
             1024 if count is None else count, 1 if replicas is None else replicas
         )
-    if count is not None or replicas is not None:
-        raise InputError("--vbuckets and --replicas are for a fresh map; leave out MAP to make one")
+    if count is not None:
+        raise InputError("--vbuckets is for a fresh map; leave out MAP to make one")
     current = read_file(file, lambda text: VBucketMap.from_json(text, host), MAX_JSON_BYTES)
     if current.forward is not None:
         note("The map has a rebalance under way; this one takes its place.")

@@ -7,8 +7,8 @@ import numpy as np
 
 from placement.topology.errors import InputError
 from placement.topology.order import natural_key
-from placement.vbuckets.arguments import require_kind
-from placement.vbuckets.chains import Chain, Chains
+from placement.vbuckets.arguments import require_kind, whole
+from placement.vbuckets.chains import Chain, Chains, check_size, resized
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.nodes import Node, in_order
 from placement.vbuckets.results import NodeLoad, Rebalance
@@ -18,17 +18,24 @@ from placement.vbuckets.solver.arrays import NODE, Ints, found_in, sorted_down
 
 
 def rebalance(
-    current: VBucketMap, nodes: Iterable[Node | str], *, accept_loss: bool = False
+    current: VBucketMap,
+    nodes: Iterable[Node | str],
+    *,
+    replicas: int | None = None,
+    accept_loss: bool = False,
 ) -> Rebalance:
     """Spread `current` over `nodes` by zone and weight, with the fewest possible new copies.
 
     `nodes` is the whole wanted cluster, in any order: a node that is left out is removed.
+    `replicas` changes the number of replicas, which otherwise stays as it is.
     Lost vbuckets stay without nodes, and listed in the new map's `lost`, unless `accept_loss`
     gives them a new, empty home.
     """
     require_kind("the current map", current, VBucketMap)
+    places = 1 + (current.replicas if replicas is None else whole("replicas", replicas))
+    check_size(len(current.chains), places)
     wanted = in_order(nodes)
-    cluster = Cluster(wanted, current.replicas + 1)
+    cluster = Cluster(wanted, places)
     if not cluster.nodes:
         cause = "every node has weight 0" if wanted else "there are no nodes"
         raise InputError(f"cannot rebalance: {cause}")
@@ -39,7 +46,8 @@ def rebalance(
     hole = len(everyone)
 
     vbuckets = np.delete(np.arange(len(current.chains)), [] if accept_loss else current.lost)
-    old = _numbered(current.chains, names).take(vbuckets, axis=1)
+    widened = resized(current.chains, max(places, current.replicas + 1))
+    old = _numbered(widened, names).take(vbuckets, axis=1)
     shares, active_shares = cluster.shares(len(vbuckets)), cluster.active_shares(len(vbuckets))
     new = np.full_like(old, hole)
     if len(vbuckets):
@@ -49,9 +57,10 @@ def rebalance(
         new[: len(holders)] = _in_chain_order(holders, actives, old)
 
     changed = (new != old).any(axis=0).nonzero()[0]
-    result = current
-    if len(changed) or wanted != current.nodes or current.forward is not None:
-        chains = _named(current.chains, vbuckets[changed], new.take(changed, axis=1), names)
+    result, same_shape = current, places == current.replicas + 1 and current.forward is None
+    if len(changed) or wanted != current.nodes or not same_shape:
+        table = new[:places].take(changed, axis=1)
+        chains = _named(resized(widened, places), vbuckets[changed], table, names)
         result = current.replace(chains=chains, forward=None, rev=current.rev + 1, nodes=wanted)
     kept = found_in(new, old)
     replaced = (new[0] != old[0]) & (old[0] != hole)

@@ -20,6 +20,14 @@ def as_chains(rows: Iterable[Iterable[str | None]]) -> Chains:
     return tuple(map(tuple, listed))
 
 
+def resized(chains: Chains, places: int) -> Chains:
+    """Cut the chains down to `places`, or fill them up with holes."""
+    if len(chains[0]) == places:
+        return chains
+    holes = (None,) * places
+    return tuple((chain + holes)[:places] for chain in chains)
+
+
 def check_size(vbuckets: int, copies: int) -> None:
     """Refuse a map that is empty or past the limits."""
     if vbuckets < 1:

@@ -36,6 +36,14 @@ def test_the_moves_lead_from_the_old_map_to_the_new(stripeplan, built):
     assert outcome.out.splitlines()[3].split()[:6] == ["b", "r1", "0", "24", "->", "0"]
 
 
+@pytest.mark.parametrize(("replicas", "copies"), [(0, 0), (1, 0), (2, 48)])
+def test_the_replica_count_of_a_map_can_be_changed(stripeplan, built, replicas, copies):
+    out = stripeplan("rebalance", "map.json", "--replicas", replicas, "--json").out
+    new = VBucketMap.from_json(out)
+    assert (new.replicas, json.loads(out)["rebalance"]["copies"]) == (replicas, copies)
+    assert check_map(new, built.nodes, before=built) == []
+
+
 def test_json_output_is_itself_a_map(stripeplan, built):
     first = stripeplan("rebalance", "map.json", "--add", "e,zone=r2,weight=2", "--json").out
     assert json.loads(first)["rebalance"]["copies"] == 16
@@ -96,7 +104,8 @@ def test_an_input_is_not_overwritten_by_something_else(stripeplan, built):
         ("map.json --remove a,b,c,d", "no nodes"),
         ("map.json --set a", "say what to change"),
         ("map.json --failover x", "no such node"),
-        ("map.json --replicas 2", "for a fresh map"),
+        ("map.json --vbuckets 2", "for a fresh map"),
+        ("map.json --replicas -1", "0 to 15 replicas, not -1"),
         ("map.json --zone r1", "go with --topology"),
         ("map.json --json --moves -", "standard output"),
         ("--add a --vbuckets 9999999999", "limit"),

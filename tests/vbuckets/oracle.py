@@ -35,10 +35,10 @@ def copies_made(pairs):
     return copies, sum(was[0] is not None and was[0] in new for was, new in pairs)
 
 
-def fewest_copies(old, nodes):
+def fewest_copies(old, nodes, places=None):
     """Return the fewest new copies and, given that, the most old actives that keep their copy."""
     zone_of = {node.name: node.zone or f"own {node.name}" for node in nodes if node.weight}
-    copies = min(len(old[0]), len(zone_of))
+    copies = min(places or len(old[0]), len(zone_of))
     ranges = zone_ranges(zone_of, copies)
     dear = len(old) + 1
     graph = nx.DiGraph()

@@ -30,6 +30,8 @@ SAVED = {save.key: save.text for save in first_records(MAP, "a")}
         (lambda: rebalance(MAP, {"a": 1, "b": 5}), "list of nodes, not dict"),
         (lambda: rebalance(MAP, None), "list of nodes, not NoneType"),
         (lambda: rebalance(RESULT, ["a"]), "must be a VBucketMap, not Rebalance"),
+        (lambda: rebalance(MAP, ["a"], replicas="2"), "replicas must be a whole number"),
+        (lambda: rebalance(MAP, ["a"], replicas=16), "0 to 15 replicas, not 16"),
         (lambda: failover(RESULT, ["a"]), "must be a VBucketMap"),
         (lambda: VBucketMap([["a"], None]), "as a chain, not NoneType"),
         (lambda: VBucketMap({0: ["a"]}), "list of chains, not dict"),

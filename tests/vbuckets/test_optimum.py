@@ -14,14 +14,15 @@ from tests.vbuckets import oracle
 THOROUGH = settings(max_examples=4 * settings().max_examples)
 
 
-def assert_optimal(old, nodes):
-    result = rebalance(old, nodes)
+def assert_optimal(old, nodes, replicas=None):
+    result = rebalance(old, nodes, replicas=replicas)
+    assert result.map.replicas == (old.replicas if replicas is None else replicas)
     before, after = old.chains, result.map.chains
     pairs = list(zip(before, after, strict=True))
     assert check_map(result.map, nodes, before=old) == []
 
     copies, kept = oracle.copies_made(pairs)
-    assert (copies, kept) == oracle.fewest_copies(before, nodes)
+    assert (copies, kept) == oracle.fewest_copies(before, nodes, len(after[0]))
     misses, changes = oracle.active_costs(pairs, nodes)
     assert (misses, changes) == oracle.best_actives(before, after, nodes)
 
@@ -42,6 +43,28 @@ def test_b3_b4_through_a_cluster_s_life(nodes, vbuckets, replicas, data):
     current = rebalance(VBucketMap.empty(vbuckets, replicas), nodes).map
     assert check_map(current, nodes) == []
     assert_optimal(current, data.draw(membership_changes(nodes)))
+
+
+@THOROUGH
+@given(vbucket_maps(max_replicas=5), st.integers(0, 5), st.data())
+def test_b3_b4_with_another_replica_count(old, replicas, data):
+    assert_optimal(old, data.draw(membership_changes(old.nodes)), replicas)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (2, 1), (3, 0)])
+def test_b3_a_large_map_copies_only_the_replicas_that_it_gains(before, after):
+    nodes = [Node(f"n{number}", f"z{number % 5}") for number in range(10)]
+    old = rebalance(VBucketMap.empty(5000, before), nodes).map
+    result = rebalance(old, nodes, replicas=after)
+    assert (result.copies, result.active_changes) == (5000 * max(0, after - before), 0)
+    assert check_map(result.map, nodes, before=old) == []
+
+
+@pytest.mark.parametrize("replicas", [0, 2])
+def test_a_new_replica_count_reaches_lost_vbuckets_and_chains_that_keep_their_nodes(replicas):
+    old = VBucketMap([["a", None], [None, None]], lost=[1])
+    new, holes = rebalance(old, ["a"], replicas=replicas).map, (None,) * replicas
+    assert (new.chains, new.lost, new.rev) == ((("a", *holes), (None, *holes)), (1,), 1)
 
 
 @given(vbucket_maps())

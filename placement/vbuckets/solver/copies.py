@@ -31,7 +31,10 @@ def _keep_what_fits(old: Ints, rule: ZoneRule, copies: int) -> Ints:
     """Keep each old copy, the active first, unless those kept before it leave it no room."""
     table = old.copy()
     for place in range(1, len(table)):
-        table[place][~rule.allows(table[:place], table[place])] = rule.nobody
+        fits = rule.allows(table[:place], table[place])
+        if place >= copies:
+            fits &= (table[:place] != rule.nobody).sum(axis=0) < copies
+        table[place][~fits] = rule.nobody
     return table if copies == len(table) else sorted_down(table)[:copies]
 
 
