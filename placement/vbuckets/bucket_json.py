@@ -10,6 +10,7 @@ from itertools import chain as flatten
 from typing import Any, TypeVar
 
 from placement.topology.errors import InputError
+from placement.topology.text import require_small
 from placement.vbuckets.chains import Chains, check_size
 from placement.vbuckets.limits import MAX_JSON_BRACKETS, MAX_JSON_BYTES
 from placement.vbuckets.nodes import Node, in_order
@@ -18,7 +19,7 @@ T = TypeVar("T")
 
 END_OF_MAP = b"\n\n\n\n"
 HOLE = -1
-HOST_AND_PORT = re.compile(r"(?:\[([^\[\]]*:[^\[\]]*)\]|([^:]+)):([1-9][0-9]{0,4})")
+_HOST_AND_PORT = re.compile(r"(?:\[([^\[\]]*:[^\[\]]*)\]|([^:]+)):([1-9][0-9]{0,4})")
 KINDS = {dict: "an object", list: "a list", int: "a whole number", str: "text"}
 
 
@@ -89,8 +90,7 @@ def write(
 def _parse(text: str | bytes) -> object:
     if not isinstance(text, (str, bytes, bytearray)):
         raise InputError(f"expected a map's JSON as text or bytes, not {type(text).__name__}")
-    if len(text) > MAX_JSON_BYTES:
-        raise InputError(f"the map is larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+    require_small(len(text), MAX_JSON_BYTES)
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     # Parsed, an empty list takes thirty times the memory that it does as text.
     if data.count(b"[") + data.count(b"{") > MAX_JSON_BRACKETS:
@@ -158,6 +158,12 @@ def _lost(bucket: dict[str, Any], chains: Chains) -> list[int]:
     return empty if len(empty) < len(chains) else []
 
 
+def host_and_port(name: str) -> tuple[str, int | None]:
+    """Split a name such as `db1:11210` or `[::1]:11210`. Any other name is a host."""
+    address = _HOST_AND_PORT.fullmatch(name)
+    return (address[1] or address[2], int(address[3])) if address else (name, None)
+
+
 def _bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host and not host.startswith("[") else host
 
@@ -177,9 +183,10 @@ def _node(server: str, details: dict[str, Any], host: str | None) -> Node:
 
 
 def _details(node: Node) -> dict[str, Any]:
-    details: dict[str, Any] = {"hostname": node.name}
-    if address := HOST_AND_PORT.fullmatch(node.name):
-        details = {"hostname": address[1] or address[2], "services": {"kv": int(address[3])}}
+    host, port = host_and_port(node.name)
+    details: dict[str, Any] = {"hostname": host}
+    if port:
+        details["services"] = {"kv": port}
     if node.zone is not None:
         details["serverGroup"] = node.zone
     if node.weight != 1:

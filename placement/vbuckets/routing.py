@@ -7,7 +7,7 @@ from attrs import frozen
 
 from placement.topology.errors import InputError
 from placement.vbuckets.arguments import require_kind
-from placement.vbuckets.bucket_json import HOST_AND_PORT
+from placement.vbuckets.bucket_json import host_and_port
 from placement.vbuckets.hashing import vbucket_of
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.nodes import Node, names_of
@@ -69,8 +69,7 @@ class Router:
         """Say where to open the map stream: at first, and each time it fails or drops (K1)."""
         node = self._nodes[0]
         self._nodes.rotate(-1)
-        address = HOST_AND_PORT.fullmatch(node)
-        self._stream = MapStream(address[1] or address[2] if address else node)
+        self._stream = MapStream(host_and_port(node)[0])
         if self._tried_since_pause >= len(self._nodes):
             self._tried_since_pause = 0
             now += self.pause
