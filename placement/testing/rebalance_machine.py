@@ -133,16 +133,20 @@ class SimulatedNode(Protocol):
     def wake_at(self) -> float:
         """When `tick` is next needed, or infinity."""
 
-    def tick(self, now: float) -> None: ...
+    def tick(self, now: float) -> None:
+        """Let time pass."""
 
-    def receive(self, message: Message, now: float) -> None: ...
+    def receive(self, message: Message, now: float) -> None:
+        """Take a message from another node or from the orchestrator."""
 
-    def is_active(self, vbucket: int) -> bool: ...
+    def is_active(self, vbucket: int) -> bool:
+        """Whether the node would serve a client."""
 
     def contents(self, vbucket: int) -> Mapping[bytes, bytes]:
         """Return the keys and values that the node holds, in whatever state."""
 
-    def get(self, vbucket: int, key: bytes) -> bytes | Refusal | None: ...
+    def get(self, vbucket: int, key: bytes) -> bytes | Refusal | None:
+        """Read a key; None means that it has no value."""
 
     def put(
         self, vbucket: int, key: bytes, value: bytes | None, durable: bool, now: float

@@ -49,7 +49,7 @@ class Referee:
         """B7: what a failed active had not yet replicated is lost, by nobody's fault."""
         # A node that lost power as it turned active was never seen to be so, but the map has it.
         listed = (vbucket for vbucket, chain in enumerate(current.chains) if chain[0] == node)
-        for vbucket in self._was_active[node].union(listed):
+        for vbucket in self._was_active.pop(node, set()).union(listed):
             for key, values in self._ever[vbucket].items():
                 values.add(None)
                 self._allowed[vbucket][key] = set(values)

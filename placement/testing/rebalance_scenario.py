@@ -49,7 +49,9 @@ class Scenario:
     stops: int = 0
     """The most times that the rebalance is stopped, and then resumed or turned back."""
     failovers: int = 0
-    """The most nodes that die for good and are fenced."""
+    """The most nodes that die and are fenced."""
+    readmissions: int = 0
+    """The most fenced nodes that are wiped and brought back at once."""
     time_limit: float = 600.0
 
     def __attrs_post_init__(self) -> None:
@@ -107,5 +109,6 @@ def random_scenario(seed: int) -> Scenario:
         power_cuts=pick((0, 1, 2, 4)),
         stops=pick((0, 0, 0, 2)),
         failovers=pick((0, 0, 0, 1, 2)),
+        readmissions=pick((0, 2)),
         time_limit=300.0,
     )

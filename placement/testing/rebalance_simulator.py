@@ -22,7 +22,9 @@ from placement.vbuckets.moving import (
     OrchestratorAction,
     Publish,
     Save,
+    Send,
     Status,
+    Wipe,
     first_records,
 )
 
@@ -47,6 +49,7 @@ class RebalanceOutcome:
     power_cuts: int
     stops: int
     failovers: int
+    readmissions: int
 
 
 def simulate_rebalance(
@@ -59,9 +62,9 @@ def simulate_rebalance(
 
 
 class _OrchestratorProcess:
-    def __init__(self, publish: Callable[[VBucketMap], None], first: VBucketMap, machine: Machine):
+    def __init__(self, simulation: "_Simulation", first: VBucketMap, machine: Machine) -> None:
         self._machine = machine
-        self._publish = publish
+        self._simulation = simulation
         saved = machine.disk.records.values()
         self.core = Orchestrator(first, saved, name=machine.name, settings=machine.settings)
 
@@ -77,17 +80,21 @@ class _OrchestratorProcess:
 
     def perform(self, actions: Iterable[OrchestratorAction]) -> None:
         for action in actions:
-            if isinstance(action, Save):
-                self._machine.disk.save(action.key, action.text)
-            elif isinstance(action, Publish):
-                self._publish(action.map)
-            else:
-                self._machine.send(action.to, action.message)
+            match action:
+                case Save():
+                    self._machine.disk.save(action.key, action.text)
+                case Send():
+                    self._machine.send(action.to, action.message)
+                case Publish():
+                    self._simulation.publish(action.map)
+                case Wipe():
+                    self._simulation.install(action.node, action.records)
 
 
 class _Simulation:
     def __init__(self, scenario: Scenario, node_class: NodeClass, random: Random) -> None:
         self._scenario = scenario
+        self._node_class = node_class
         self._random = random
         self._world = World(scenario, random, self._watch)
         self._referee = Referee(self._world.running, ORCHESTRATOR)
@@ -95,16 +102,15 @@ class _Simulation:
         self._target = scenario.new
         self._errands: list[Callable[[Orchestrator], list[OrchestratorAction]]] = []
         self._in_turn = cycle(range(len(scenario.old.chains)))
-        self._stops = self._failovers = 0
+        self._stops = self._failovers = self._readmissions = 0
         self._complete_at: float | None = None
 
+        self._alive: list[str] = []
         listed = (*scenario.old.nodes, *scenario.new.nodes)
-        self._alive = list(dict.fromkeys(node.name for node in listed))
-        for name in self._alive:
-            disk = self._world.install(name, node_class).disk
-            disk.records.update((save.key, save.text) for save in first_records(scenario.old, name))
+        for name in dict.fromkeys(node.name for node in listed):
+            self.install(name, first_records(scenario.old, name))
         self._preload()
-        process = partial(_OrchestratorProcess, self._publish, scenario.old)
+        process = partial(_OrchestratorProcess, self, scenario.old)
         self._world.install(ORCHESTRATOR, lambda machine, now: process(machine))
 
     def run(self) -> RebalanceOutcome:
@@ -123,7 +129,20 @@ class _Simulation:
             world.cuts,
             self._stops,
             self._failovers,
+            self._readmissions,
         )
+
+    def install(self, name: str, records: Iterable[Save]) -> None:
+        """Start a node on a disk that holds only `records`."""
+        self._world.destroy(name)
+        disk = self._world.install(name, self._node_class).disk
+        disk.records.update((save.key, save.text) for save in records)
+        if name not in self._alive:
+            self._alive.append(name)
+
+    def publish(self, published: VBucketMap) -> None:
+        self._referee.check_published(published, self._scenario.old, self._failovers > 0)
+        self._clients.publish(published)
 
     def _preload(self) -> None:
         scenario = self._scenario
@@ -154,10 +173,6 @@ class _Simulation:
                 raise Foul("M9", f"long after the last write, {difference}")
             world.pass_time(self._scenario.settings.resend_after)
         referee.check_at_rest(self._target)
-
-    def _publish(self, published: VBucketMap) -> None:
-        self._referee.check_published(published, self._scenario.old, self._failovers > 0)
-        self._clients.publish(published)
 
     def _watch(self, name: str, vbucket: int | None) -> None:
         if name != ORCHESTRATOR:
@@ -193,6 +208,9 @@ class _Simulation:
             self._failovers += 1
             victim = self._alive.pop(random.randrange(len(self._alive)))
             self._ask(soon, partial(self._fence, victim))
+            if self._readmissions < scenario.readmissions:
+                self._readmissions += 1
+                self._ask(soon, partial(self._readmit, victim))
             self._ask(4 * soon, self._retarget)
 
     def _ask(
@@ -225,8 +243,16 @@ class _Simulation:
 
     def _fence(self, victim: str, core: Orchestrator) -> list[OrchestratorAction]:
         self._world.destroy(victim)
+        if victim in self._alive:  # An earlier readmission was done again after a power cut.
+            self._alive.remove(victim)
         self._referee.fenced(victim, core.current_map())
         try:
             return core.fence([victim], self._world.now)
         except InputError:  # It was only ever in a map that has been given up.
+            return []
+
+    def _readmit(self, victim: str, core: Orchestrator) -> list[OrchestratorAction]:
+        try:
+            return core.readmit(victim, self._world.now)
+        except InputError:  # It was never fenced, or this was stored just before a power cut.
             return []

@@ -64,6 +64,7 @@ class World:
     def destroy(self, name: str) -> None:
         self._programs.pop(name, None)
         self.running.pop(name, None)
+        self._alarms.pop(name, None)
 
     def all_running(self) -> bool:
         return len(self.running) == len(self._programs)
@@ -135,7 +136,7 @@ class World:
             self._show(to, message.vbucket)
 
     def _boot(self, name: str) -> None:
-        if name in self._programs:
+        if name in self._programs and name not in self.running:
             self.call(name, self._start, name)
             self._show(name, None)
 

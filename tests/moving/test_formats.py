@@ -14,7 +14,7 @@ from placement.vbuckets.moving import (
     decode_message,
     encode_message,
 )
-from placement.vbuckets.moving.messages import Batch, History
+from placement.vbuckets.moving.messages import Activate, Batch, History
 from tests.moving.wiring import Wiring, chains, is_a
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -49,6 +49,16 @@ def test_pinned_records_restart_both_machines_in_mid_takeover():
     publish, send = boss.tick(0)
     assert (boss.status, publish.map.forward) == (Status.RUNNING, chains("bc", "ca").chains)
     assert (send.to, send.message.heir) == ("a", "b")
+
+
+def test_a_readmission_is_written_and_read_as_pinned():
+    wiring = Wiring(chains("ab"))
+    wiring.fence("b")
+    wiring.readmit("b")
+    assert list(wiring.disks["b"].records.values()) == golden("readmitted")
+    mover = Mover("b", golden("readmitted"), {}, 0)
+    assert mover.receive(Activate("orchestrator", 0, (0, 2), empty=True), 0) == []
+    assert mover.receive(Activate("orchestrator", 0, (0, 4), empty=True), 0) != []
 
 
 def test_every_kind_of_pinned_message_is_read_and_written_unchanged():

@@ -147,9 +147,7 @@ def test_b7_a_failover_promotes_records_losses_and_guards_the_next_rebalance():
         wiring.start(chains("bc-", "bc-", "cb-"))
     with pytest.raises(InputError, match="uses 'a', which is fenced"):
         wiring.start(chains("bca", "bc-", "---"))
-    wiring.order(wiring.boss.readmit("a", wiring.now))
-    wiring.disks["a"].records.clear()
-    wiring.restart("a")
+    wiring.readmit("a")
     wiring.start(chains("bca", "bc-", "ab-"), accept_loss=True)
     wiring.run()
     assert (wiring.boss.status, wiring.maps[-1].lost) == (Status.COMPLETE, ())

@@ -3,6 +3,7 @@
 STRIPEPLAN_SCHEDULES sets the seeds: a count, such as 100000, or a range, such as 5000:9000.
 """
 
+import contextlib
 import os
 from random import Random
 
@@ -16,6 +17,7 @@ from placement.testing.rebalance_simulator import (
     random_scenario,
     simulate_rebalance,
 )
+from placement.topology.errors import InputError
 from placement.vbuckets import Node, VBucketMap, rebalance
 from placement.vbuckets.moving import Drop, Send
 from placement.vbuckets.moving.messages import Token, Verdict
@@ -32,12 +34,14 @@ def test_m7_m9_m10_m11_hold_under_faults(seeds):
 
 @pytest.mark.parametrize("seed", [14177, 36897])
 def test_b7_losing_a_node_that_lost_power_as_it_took_over_is_a_failover_loss(seed):
-    assert simulate_rebalance(seed).violation is None
+    scenario = attrs.evolve(random_scenario(seed), readmissions=0)
+    assert simulate_rebalance(seed, scenario=scenario).violation is None
 
 
 def test_a_seed_fixes_the_outcome_and_the_faults_really_happen():
     outcomes = [simulate_rebalance(seed) for seed in range(60)]
     assert outcomes == [simulate_rebalance(seed) for seed in range(60)]
+    assert any(outcome.readmissions for outcome in outcomes)
     for fault in ("power_cuts", "stops", "failovers", "requests_served"):
         assert sum(getattr(outcome, fault) for outcome in outcomes) >= 10
 
@@ -97,6 +101,37 @@ class TakesOverWithoutTheLastItems(ReferenceNode):
             items = tuple(item._replace(value=held.get(item.key)) for item in message.last.items)
             message = attrs.evolve(message, last=attrs.evolve(message.last, items=items))
         super().receive(message, now)
+
+
+class ForgetsItsReadmission(ReferenceNode):
+    """Comes back with nothing at all on its disk."""
+
+    def __init__(self, machine, now):
+        machine.disk.records.pop("readmission", None)
+        super().__init__(machine, now)
+
+    def receive(self, message, now):
+        with contextlib.suppress(InputError):  # Some late orders do not fit an empty node.
+            super().receive(message, now)
+
+
+def with_readmissions(seed):
+    faults = {"failovers": 3, "readmissions": 3, "repeated": 0.5, "late": 0.2}
+    return attrs.evolve(random_scenario(seed), **faults)
+
+
+def test_m7_m11_hold_when_fenced_nodes_come_back_among_late_messages():
+    seeds = SEEDS[::10]
+    outcomes = {seed: simulate_rebalance(seed, scenario=with_readmissions(seed)) for seed in seeds}
+    assert {seed: str(o.violation) for seed, o in outcomes.items() if o.violation} == {}
+
+
+def test_a_node_that_forgets_its_readmission_is_caught():
+    outcomes = (
+        simulate_rebalance(seed, ForgetsItsReadmission, with_readmissions(seed))
+        for seed in range(1000)
+    )
+    assert any("both active" in str(outcome.violation) for outcome in outcomes)
 
 
 def faults_found(node_class, seeds):

@@ -12,6 +12,7 @@ from placement.vbuckets.moving import (
     Refusal,
     Save,
     Settings,
+    Wipe,
     carry_out,
     decode_message,
     encode_message,
@@ -36,13 +37,17 @@ class Wiring:
         self.now, self.disk_queue = 0.0, 0
         self.wire, self.log, self.maps = [], [], []
         self.saved, self.movers = {}, {}
-        self.disks = {name: Disk(lambda weight: None) for name in nodes}
-        for name, disk in self.disks.items():
-            disk.records.update((save.key, save.text) for save in first_records(first, name))
-            self.restart(name)
+        self.disks = {}
+        for name in nodes:
+            self.install(name, first_records(first, name))
         self.restart(BOSS)
         self.run()
         self.log.clear()
+
+    def install(self, name, records):
+        self.disks[name] = Disk(lambda weight: None)
+        self.disks[name].records.update((save.key, save.text) for save in records)
+        self.restart(name)
 
     def restart(self, name):
         self.now += 0.001
@@ -70,6 +75,8 @@ class Wiring:
                 self.saved[action.key] = action.text
             elif isinstance(action, Publish):
                 self.maps.append(action.map)
+            elif isinstance(action, Wipe):
+                self.install(action.node, action.records)
             else:
                 self.send(action.to, action.message)
 
@@ -114,6 +121,9 @@ class Wiring:
     def fence(self, name):
         del self.movers[name]
         self.order(self.boss.fence([name], self.now))
+
+    def readmit(self, name):
+        self.order(self.boss.readmit(name, self.now))
 
     def write(self, name, key, value="v", vbucket=0, **options):
         value = value and value.encode()

@@ -11,6 +11,7 @@ from placement.vbuckets.moving.actions import (
     Read,
     Save,
     Send,
+    Wipe,
 )
 from placement.vbuckets.moving.messages import Item, Message, decode_message, encode_message
 from placement.vbuckets.moving.mover import Mover, Refusal
@@ -42,6 +43,7 @@ __all__ = [
     "Status",
     "Store",
     "Tally",
+    "Wipe",
     "carry_out",
     "decode_message",
     "encode_message",

@@ -34,6 +34,17 @@ class Publish:
 
 
 @frozen
+class Wipe:
+    """With `node` stopped, remove all its items and records and store `records`; then start it.
+
+    They make it ignore what was sent to it before it was fenced, which may still be on its way.
+    """
+
+    node: str
+    records: tuple[Save, ...]
+
+
+@frozen
 class Apply:
     """Store `items`, deletes too. They may reach the disk later, but only in order."""
 
@@ -79,4 +90,4 @@ class Read:
 
 
 Action = Save | Send | Apply | Flush | Drop | Purge | Read
-OrchestratorAction = Save | Send | Publish
+OrchestratorAction = Save | Send | Publish | Wipe

@@ -19,7 +19,7 @@ from placement.vbuckets.moving.settings import Settings
 from placement.vbuckets.moving.timers import Timers
 
 
-class Change(Enum):
+class Transition(Enum):
     """Why a copy changes state; the value completes "it cannot ..."."""
 
     BUILD = "be rebuilt"
@@ -35,15 +35,15 @@ class Change(Enum):
 FOLLOWING = (State.PENDING, State.REPLICA)
 NOT_IN_CHARGE = (State.ABSENT, State.RETIRED, *FOLLOWING)
 
-TRANSITIONS: dict[Change, tuple[tuple[State, ...], State]] = {
-    Change.BUILD: (NOT_IN_CHARGE, State.PENDING),
-    Change.REPLICATE: (NOT_IN_CHARGE, State.REPLICA),
-    Change.DISCARD: (NOT_IN_CHARGE, State.ABSENT),
-    Change.ACTIVATE: (tuple(State), State.ACTIVE),
-    Change.SEND_TOKEN: ((State.ACTIVE,), State.DEAD),
-    Change.TAKE_TOKEN: (FOLLOWING, State.ACTIVE),
-    Change.ACCEPTED: ((State.DEAD,), State.RETIRED),
-    Change.REJECTED: ((State.DEAD,), State.ACTIVE),
+TRANSITIONS: dict[Transition, tuple[tuple[State, ...], State]] = {
+    Transition.BUILD: (NOT_IN_CHARGE, State.PENDING),
+    Transition.REPLICATE: (NOT_IN_CHARGE, State.REPLICA),
+    Transition.DISCARD: (NOT_IN_CHARGE, State.ABSENT),
+    Transition.ACTIVATE: (tuple(State), State.ACTIVE),
+    Transition.SEND_TOKEN: ((State.ACTIVE,), State.DEAD),
+    Transition.TAKE_TOKEN: (FOLLOWING, State.ACTIVE),
+    Transition.ACCEPTED: ((State.DEAD,), State.RETIRED),
+    Transition.REJECTED: ((State.DEAD,), State.ACTIVE),
 }
 
 
@@ -81,14 +81,14 @@ class Copy:
         self.orchestrator = ""
         self._unflushed = False
 
-    def after(self, change: Change) -> State:
+    def after(self, change: Transition) -> State:
         """Return the state that `change` leads to, if this copy may make it."""
         sources, target = TRANSITIONS[change]
         if self.record.state not in sources:
             raise InputError(
                 f"vbucket {self.vbucket} is {self.record.state.value} on {self.host.name!r}, so it "
                 f"cannot {change.value}: the orchestrator's map does not match this node. "
-                "Restart the orchestrator from its saved records, or wipe the node if it is fenced"
+                "Restart the orchestrator from its saved records, or fence and readmit the node"
             )
         return target
 

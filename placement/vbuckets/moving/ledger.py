@@ -9,6 +9,7 @@ from placement.topology.errors import InputError
 from placement.vbuckets.chains import Chain
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving.actions import Save
+from placement.vbuckets.moving.messages import Epoch
 from placement.vbuckets.moving.records import MoveRecord, Nodes, PlanRecord, Step, holders, loaded
 
 
@@ -28,6 +29,10 @@ class Ledger:
         self._rev: int = max(record.rev for record in (self.plan, *records))
         self._unsaved: dict[int | None, PlanRecord | MoveRecord] = {}
 
+    @property
+    def revision(self) -> Epoch:
+        return self.plan.map.rev_epoch, self._rev
+
     def move(self, vbucket: int) -> MoveRecord:
         return self.moves.get(vbucket) or MoveRecord(vbucket, holders(self.plan.map, vbucket))
 
@@ -38,7 +43,7 @@ class Ledger:
 
     def put(self, move: MoveRecord, new_step: bool = True) -> MoveRecord:
         self._rev += 1
-        epoch = (self.plan.map.rev_epoch, self._rev) if new_step else move.epoch
+        epoch = self.revision if new_step else move.epoch
         move = evolve(move, rev=self._rev, epoch=epoch)
         self.moves[move.vbucket] = self._unsaved[move.vbucket] = move
         return move
@@ -69,7 +74,7 @@ class Ledger:
             if not fenced.isdisjoint(goal):
                 raise InputError(
                     f"the new map uses {min(fenced.intersection(goal))!r}, which is fenced; "
-                    "leave it out, or wipe it and call readmit"
+                    "leave it out, or call readmit"
                 )
         started = self._rev + 1
         self.change_plan(map=current, target=target, started=started, running=True, complete=False)

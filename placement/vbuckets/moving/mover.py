@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
+from typing import Any
 
 from placement.topology.errors import InputError, require_name
 from placement.vbuckets.arguments import require_kind, whole
 from placement.vbuckets.moving.actions import Action, Read
-from placement.vbuckets.moving.copies import FOLLOWING, Change, Copy, Host
+from placement.vbuckets.moving.copies import FOLLOWING, Copy, Host, Transition
 from placement.vbuckets.moving.follower import Follower
 from placement.vbuckets.moving.messages import (
+    NEVER,
     Activate,
     Batch,
     Close,
@@ -23,11 +25,9 @@ from placement.vbuckets.moving.messages import (
     Token,
     Verdict,
 )
-from placement.vbuckets.moving.records import CopyRecord, State, loaded
+from placement.vbuckets.moving.records import CopyRecord, ReadmissionRecord, State, loaded
 from placement.vbuckets.moving.settings import DEFAULTS, Settings
 from placement.vbuckets.moving.source import Source
-
-IN_CHARGE = (State.ACTIVE, State.DEAD)
 
 
 class Refusal(Enum):
@@ -66,18 +66,15 @@ class Mover:
         self._host = Host(name, settings, in_memory, disk_queue, now)
         self._copies: dict[int, Copy] = {}
         self._roles: dict[int, Source | Follower] = {}
-        for record in loaded(saved, CopyRecord):
+        self._readmitted = NEVER
+        records: list[Any] = loaded(saved, CopyRecord, ReadmissionRecord)
+        for record in records:
             if record.node != name:
                 raise InputError(f"these records were saved by {record.node!r}, not by {name!r}")
-            vbucket = record.vbucket
-            copy = self._copies[vbucket] = Copy(self._host, record, seqnos.get(vbucket, 0))
-            if record.state in IN_CHARGE:
-                source = self._roles[vbucket] = Source(copy)
-                if record.state is State.DEAD:
-                    source.time_up()
-            elif record.state in FOLLOWING:
-                follower = self._roles[vbucket] = Follower(copy, None, whole=False)
-                follower.open()
+            if isinstance(record, ReadmissionRecord):
+                self._readmitted = record.epoch
+            else:
+                self._restore(record, seqnos.get(record.vbucket, 0))
         if unrecorded := [v for v, seqno in seqnos.items() if seqno and v not in self._copies]:
             raise InputError(
                 f"{name!r} has items in vbucket {unrecorded[0]} but no record of it; "
@@ -160,6 +157,16 @@ class Mover:
             sleeper.time_up()
         return self._actions()
 
+    def _restore(self, record: CopyRecord, seqno: int) -> None:
+        copy = self._copies[record.vbucket] = Copy(self._host, record, seqno)
+        if record.state in (State.ACTIVE, State.DEAD):
+            source = self._roles[record.vbucket] = Source(copy)
+            if record.state is State.DEAD:
+                source.time_up()
+        elif record.state in FOLLOWING:
+            follower = self._roles[record.vbucket] = Follower(copy, None, whole=False)
+            follower.open()
+
     def _obey(self, copy: Copy, order: Order) -> None:
         if order.epoch < copy.record.epoch:
             return
@@ -180,25 +187,26 @@ class Mover:
         earlier = role if isinstance(role, Follower) else None
         match order:
             case Follow():
-                state = copy.after(Change.REPLICATE if order.replica else Change.BUILD)
+                state = copy.after(Transition.REPLICATE if order.replica else Transition.BUILD)
                 copy.save(state=state, epoch=order.epoch, peer=order.source)
                 self._cast(copy, Follower(copy, earlier, whole=earlier is None))
             case HandOver():
-                copy.after(Change.SEND_TOKEN)
+                copy.after(Transition.SEND_TOKEN)
                 assert isinstance(role, Source)
                 role.hand_over(order)
             case Activate():
                 history = was.history
-                if was.state not in IN_CHARGE:
+                # Even a dead source branches: its heir may have served, and fed some other copy.
+                if was.state is not State.ACTIVE:
                     if order.empty and copy.seqno:
                         copy.wipe()
                     shared = min(copy.seqno, earlier.last_whole) if earlier else copy.seqno
                     history = History(order.epoch, history.branch, shared)
-                state = copy.after(Change.ACTIVATE)
+                state = copy.after(Transition.ACTIVATE)
                 copy.save(state=state, epoch=order.epoch, peer="", history=history)
                 self._cast(copy, Source(copy))
             case Discard():
-                state = copy.after(Change.DISCARD)
+                state = copy.after(Transition.DISCARD)
                 copy.wipe()
                 copy.save(state=state, epoch=order.epoch, peer="", history=History(), purged=0)
                 self._cast(copy, None)
@@ -208,7 +216,7 @@ class Mover:
         if token.epoch > copy.record.epoch:
             follower = self._follower_of(token)
             if follower and follower.take(token.last):
-                copy.save(state=copy.after(Change.TAKE_TOKEN), epoch=token.epoch, peer="")
+                copy.save(state=copy.after(Transition.TAKE_TOKEN), epoch=token.epoch, peer="")
                 self._cast(copy, Source(copy))
             else:
                 copy.save(epoch=token.epoch)
@@ -237,7 +245,8 @@ class Mover:
 
     def _copy(self, vbucket: int) -> Copy:
         if vbucket not in self._copies:
-            self._copies[vbucket] = Copy(self._host, CopyRecord(self._host.name, vbucket), 0)
+            record = CopyRecord(self._host.name, vbucket, epoch=self._readmitted)
+            self._copies[vbucket] = Copy(self._host, record, 0)
         return self._copies[vbucket]
 
     def _actions(self) -> list[Action]:

@@ -7,11 +7,11 @@ from placement.topology.errors import InputError
 from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving import steps
-from placement.vbuckets.moving.actions import OrchestratorAction, Publish, Send
+from placement.vbuckets.moving.actions import OrchestratorAction, Publish, Send, Wipe
 from placement.vbuckets.moving.ledger import Ledger
 from placement.vbuckets.moving.messages import Message, Order, Report
 from placement.vbuckets.moving.progress import Progress, Status, measure
-from placement.vbuckets.moving.records import MoveRecord, Step
+from placement.vbuckets.moving.records import MoveRecord, ReadmissionRecord, Step
 from placement.vbuckets.moving.scheduler import Rank, Scheduler
 from placement.vbuckets.moving.settings import DEFAULTS, Settings
 from placement.vbuckets.moving.timers import Timers
@@ -113,12 +113,14 @@ class Orchestrator:
         )
         return self._replanned(now)
 
-    def readmit(self, node: str, now: float) -> list[OrchestratorAction]:
-        """Let new maps use a fenced node, once its items, records and connections are gone."""
-        if node not in self._ledger.plan.fenced:
-            raise InputError(f"cannot readmit {node!r}: it is not fenced")
-        self._ledger.change_plan(fenced=steps.without(self._ledger.plan.fenced, [node]))
-        return self._actions(now)
+    def readmit(self, node: Node | str, now: float) -> list[OrchestratorAction]:
+        """Let new maps use a fenced node. The first action is to `Wipe` it."""
+        ledger, [name] = self._ledger, names_of([node])
+        if name not in ledger.plan.fenced:
+            raise InputError(f"cannot readmit {name!r}: it is not fenced")
+        ledger.change_plan(fenced=steps.without(ledger.plan.fenced, [name]))
+        wipe = Wipe(name, (ReadmissionRecord(name, ledger.revision).saved(),))
+        return [wipe, *self._actions(now)]
 
     def receive(self, message: Message, now: float) -> list[OrchestratorAction]:
         """Take a node's answer."""

@@ -47,6 +47,17 @@ class CopyRecord:
         return Save(f"copy/{self.vbucket}", codec.dump(self))
 
 
+@frozen
+class ReadmissionRecord:
+    """A node that was wiped at `epoch`, and so has forgotten which older steps it has done."""
+
+    node: str
+    epoch: Epoch
+
+    def saved(self) -> Save:
+        return Save("readmission", codec.dump(self))
+
+
 class Step(str, Enum):
     """What the orchestrator has ordered for a vbucket."""
 

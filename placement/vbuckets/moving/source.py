@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from placement.vbuckets.moving.actions import Read
-from placement.vbuckets.moving.copies import Change, Copy
+from placement.vbuckets.moving.copies import Copy, Transition
 from placement.vbuckets.moving.feed import Feed
 from placement.vbuckets.moving.messages import (
     BackOff,
@@ -88,7 +88,7 @@ class Source:
         copy = self._copy
         if copy.record.state is State.DEAD and verdict.epoch == copy.record.epoch:
             self._host.timers.cancel(self)
-            change = Change.ACCEPTED if verdict.accepted else Change.REJECTED
+            change = Transition.ACCEPTED if verdict.accepted else Transition.REJECTED
             copy.save(state=copy.after(change), peer="")
             copy.report(verdict.accepted)
 
@@ -103,7 +103,7 @@ class Source:
         assert order
         self.stop()
         self._order, self._last = None, last
-        copy.save(state=copy.after(Change.SEND_TOKEN), epoch=order.epoch, peer=order.heir)
+        copy.save(state=copy.after(Transition.SEND_TOKEN), epoch=order.epoch, peer=order.heir)
         self.time_up()
 
     def _open(self, follower: str, session: str, seqno: int) -> Feed:

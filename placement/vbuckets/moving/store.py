@@ -12,15 +12,20 @@ from placement.vbuckets.moving.mover import Mover
 class Store(Protocol):
     """A node's storage. Each method does what the action of the same name describes."""
 
-    def save(self, key: str, text: str) -> None: ...
+    def save(self, key: str, text: str) -> None:
+        """Durably replace the text under `key`, whole or not at all."""
 
-    def apply(self, vbucket: int, items: Sequence[Item]) -> None: ...
+    def apply(self, vbucket: int, items: Sequence[Item]) -> None:
+        """Store the items, deletes too. They may reach the disk later, but only in order."""
 
-    def flush(self, vbucket: int) -> None: ...
+    def flush(self, vbucket: int) -> None:
+        """Make everything applied to the vbucket durable."""
 
-    def drop(self, vbucket: int) -> None: ...
+    def drop(self, vbucket: int) -> None:
+        """Durably remove all the vbucket's items in one step."""
 
-    def purge(self, vbucket: int, upto: int) -> None: ...
+    def purge(self, vbucket: int, upto: int) -> None:
+        """Remove the deletes with a seqno up to `upto`."""
 
     def read(self, request: Read) -> Sequence[Item] | None:
         """Return the items, or None to pass them to `Mover.items_read` later."""
