@@ -9,8 +9,6 @@ at a time completes a group whenever that is possible at all (R5).
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import compress
-from operator import eq
 from typing import get_args
 
 from placement.groups.chains import chains
@@ -25,6 +23,31 @@ _GRAVEST_FIRST: tuple[OffReason, ...] = get_args(OffReason)
 def gravest(reasons: Iterable[OffReason]) -> OffReason:
     """Return the reason that a group reports when its members have several."""
     return min(reasons, key=_GRAVEST_FIRST.index)
+
+
+class _Company:
+    """The seats that a stand-in joins: their domains, and the racks that already hold `m`."""
+
+    __slots__ = ("_in_rack", "_parity", "crowded", "disk_domains", "held")
+
+    def __init__(self, seats: Iterable[Seat], parity: int) -> None:
+        self._parity = parity
+        self._in_rack: dict[int, int] = {}
+        self.held: dict[Domain, int] = {}
+        self.disk_domains: set[int] = set()
+        self.crowded: set[int] = set()
+        self.add(seats)
+
+    def add(self, seats: Iterable[Seat]) -> None:
+        held, in_rack, parity = self.held, self._in_rack, self._parity
+        for seat in seats:
+            domain = seat.domain
+            held[domain] = held.get(domain, 0) + 1
+            self.disk_domains.add(seat.disk_domain)
+            for rack in domain.racks:
+                count = in_rack[rack] = in_rack.get(rack, 0) + 1
+                if count == parity:
+                    self.crowded.add(rack)
 
 
 class Chooser:
@@ -80,8 +103,9 @@ class Chooser:
                 return planned
         if layout == "instance":
             return self._emptiest_of(home.seats, others)
+        company = _Company(others, self._scheme.m)
         for allowed in range(limit, self._scheme.width + 1):
-            if seat := self._spread_stand_in(others, allowed):
+            if seat := self._spread_stand_in(company, allowed):
                 return seat
         return None
 
@@ -96,43 +120,35 @@ class Chooser:
                 return None
             kept = {i: seat for i, seat in kept.items() if seat.disk_domain != first.disk_domain}
             kept[0] = first
+        company = _Company(kept.values(), self._scheme.m)
+        seats: list[Seat] = []
         for fragment in range(len(planned)):
-            if fragment not in kept:
+            if (seat := kept.get(fragment)) is None:
                 if self.pool.layout == "instance":
-                    seat = self._emptiest_of(owner.seats, kept.values())
+                    seat = self._emptiest_of(owner.seats, (*seats, *kept.values()))
                 else:
-                    seat = self._spread_stand_in(list(kept.values()), self._scheme.m)
+                    seat = self._spread_stand_in(company, self._scheme.m)
                 if seat is None:
                     return None
-                kept[fragment] = seat
-        return [kept[fragment] for fragment in range(len(planned))]
+                company.add((seat,))
+            seats.append(seat)
+        return seats
 
-    def _spread_stand_in(self, others: Sequence[Seat], per_domain: int) -> Seat | None:
-        held: dict[Domain, int] = {}
-        for other in others:
-            held[other.domain] = held.get(other.domain, 0) + 1
-        crowded = self._crowded_racks(others)
-        if seat := self.fullness.emptiest_beyond(crowded, outside=held):
+    def _spread_stand_in(self, company: _Company, per_domain: int) -> Seat | None:
+        fullness, held, crowded = self.fullness, company.held, company.crowded
+        if seat := fullness.emptiest_beyond(crowded, outside=held):
             return seat
         for racks in self._racks_by_crowding(crowded):
-            if seat := self.fullness.emptiest(racks, outside=held):
+            if crowded and (seat := fullness.emptiest(racks, outside=held)):
                 return seat
             roomy = [
                 domain
                 for domain, count in held.items()
                 if count < per_domain and domain.labels and domain.racks in racks
             ]
-            if seat := self._emptiest_of((s for domain in roomy for s in domain.seats), others):
+            if seat := fullness.emptiest_within(roomy, company.disk_domains):
                 return seat
         return None
-
-    def _crowded_racks(self, others: Sequence[Seat]) -> set[int]:
-        """Return the racks, of any level, that already hold `m` members."""
-        if len(self._racks) == 1:
-            return set()
-        held = sorted([rack for other in others for rack in other.domain.racks])
-        later = held[self._scheme.m - 1 :]
-        return set(compress(later, map(eq, held, later)))
 
     def _racks_by_crowding(self, crowded: set[int]) -> list[list[Racks]]:
         """Sort the racks by how many of their levels are crowded."""

@@ -103,6 +103,25 @@ class Fullness:
             heappush(site, entry)
         return seats[best[1]] if best else None
 
+    def emptiest_within(self, domains: Iterable[Domain], taken: Container[int]) -> Seat | None:
+        """Return the emptiest available seat of those domains whose disk domain is not taken."""
+        if not self._rack_heaps:
+            self._build_heaps()
+        seats = self._pool.seats
+        best: Rank | None = None
+        for domain in domains:
+            heap, aside = self._domain_heaps[domain], []
+            while heap and (best is None or heap[0] < best):
+                if (found := self._emptiest_in_domain(domain)) is None:
+                    break
+                if seats[found[1]].disk_domain not in taken:
+                    best = min(found, best or found)
+                    break
+                aside.append(heappop(heap))
+            for entry in aside:
+                heappush(heap, entry)
+        return seats[best[1]] if best else None
+
     def _build_heaps(self) -> None:
         for domain in self._pool.domains:
             heap = self._domain_heaps[domain] = [self.rank(seat) for seat in domain.seats]
