@@ -46,7 +46,14 @@ class Bound:
         self._pool = pool
         self._cells = [] if pool_refusal(pool) else cells(pool)
         self.offers = [offer(seat, pool.tier) for seat in pool.seats]
-        self._slices = [self._slices_in(cell) for cell in self._cells]
+        offered = [self._offers_in(cell) for cell in self._cells]
+        self._slices = list(map(self._most_slices, offered))
+        self._totals = [sum(map(sum, domains)) for domains in offered]
+        # With so many slices or more, a cell's limits hold nothing back.
+        self._unlimited_from = [
+            max(max(*each, -(-sum(each) // most_per_domain(pool))) for each in domains)
+            for domains in offered
+        ]
         self._cell_of = {seat: i for i, cell in enumerate(self._cells) for seat in cell}
         self.slices = sum(self._slices)
 
@@ -64,19 +71,28 @@ class Bound:
 
     def slices_without(self, seats: Sequence[Seat]) -> int:
         """Return the slices that would be left if those seats gave nothing."""
-        touched = {self._cell_of[seat] for seat in seats if seat in self._cell_of}
-        gone = set(seats)
-        lost = sum(self._slices[i] - self._slices_in(self._cells[i], gone) for i in touched)
-        return self.slices - lost
+        taken: Counter[int] = Counter()
+        for seat in seats:
+            if seat in self._cell_of:
+                taken[self._cell_of[seat]] += self.offers[seat.index]
+        slices, gone = self.slices, set(seats)
+        for cell, extents in taken.items():
+            left = (self._totals[cell] - extents) // self._pool.tier.scheme.width
+            if left < self._unlimited_from[cell]:
+                left = self._most_slices(self._offers_in(self._cells[cell], gone))
+            slices -= self._slices[cell] - left
+        return slices
 
-    def _slices_in(self, cell: Iterable[Seat], gone: Container[Seat] = ()) -> int:
+    def _offers_in(self, cell: Iterable[Seat], gone: Container[Seat] = ()) -> list[list[int]]:
         domains: dict[Domain, Counter[int]] = {}
         for seat in cell:
             if seat not in gone:
                 if seat.domain not in domains:
                     domains[seat.domain] = Counter()
                 domains[seat.domain][seat.disk_domain] += self.offers[seat.index]
-        offers = [list(disk_domains.values()) for disk_domains in domains.values()]
+        return [list(disk_domains.values()) for disk_domains in domains.values()]
+
+    def _most_slices(self, offers: Sequence[Sequence[int]]) -> int:
         return most_slices(offers, self._pool.tier.scheme.width, most_per_domain(self._pool))
 
 

@@ -10,8 +10,7 @@ from placement.capacity.damage import Damage, assess, conditions, total
 from placement.capacity.domains import Names, find, listed, with_states, without
 from placement.capacity.filling import Filling
 from placement.capacity.rebuild import Rebuild, Repairs
-from placement.capacity.space import capacity
-from placement.capacity.stock import Stock, as_new, stocks
+from placement.capacity.stock import Stock, fillings, stocks_in
 from placement.capacity.work import Progress, part
 from placement.groups.pool import Pool, pools
 from placement.groups.values import Member, Refusal
@@ -104,14 +103,16 @@ def what_if(
         for disk in find(after, name).disks
     }
     after = without(with_states(after, states), [find(after, name) for name in listed(remove)])
-    held = stocks(topology, fill, part(progress, 0, 4))
-    outcome = effect(topology, held, after, rate, part(progress, 1, 4))
-    before, later = _usable(topology, part(progress, 2, 4)), _usable(after, part(progress, 3, 4))
+    emptied, refused = fillings(topology), refusals_now(topology)
+    held = stocks_in(topology, emptied, fill, part(progress, 0, 4))
+    outcome = effect(topology, held, refused, after, rate, part(progress, 1, 4))
+    before = _usable(emptied, part(progress, 2, 4))
+    later = _usable(fillings(after), part(progress, 3, 4))
     usable = [
         UsableChange(*place, before.get(place, 0), later.get(place, 0))
         for place in sorted(before | later)
     ]
-    return WhatIf(outcome, tuple(usable), refusals_of(held))
+    return WhatIf(outcome, tuple(usable), refused)
 
 
 def parse_bandwidth(bandwidth: int | str) -> int:
@@ -124,18 +125,20 @@ def parse_bandwidth(bandwidth: int | str) -> int:
     return rate
 
 
-def refusals_of(held: Sequence[Stock]) -> tuple[Refusal, ...]:
-    return tuple(refusal for stock in held for refusal in stock.refusals)
+def refusals_now(topology: Topology) -> tuple[Refusal, ...]:
+    """Return why owners would get no new group, with the disks as they are today."""
+    return tuple(each for pool in pools(topology) for each in Filling(pool).run(until=0).refusals)
 
 
 def effect(
     before: Topology,
     held: Sequence[Stock],
+    refused: Sequence[Refusal],
     after: Topology,
     bandwidth: int,
     progress: Progress | None = None,
 ) -> Effect:
-    """Return what becomes of the stocks of `before` in `after`."""
+    """Return what becomes of the stocks of `before`, which has those refusals, in `after`."""
     tiers = []
     for stock in held:
         of_disks = conditions(stock, after)
@@ -149,8 +152,7 @@ def effect(
         if progress:
             progress(len(tiers), len(held))
     busiest = max((tier.rebuild for tier in tiers), key=lambda rebuild: rebuild.busiest_bytes)
-    refusals = [each for pool in pools(after) for each in Filling(pool).run(until=0).refusals]
-    known = set(map(_gist, refusals_of(held)))
+    refusals, known = refusals_now(after), set(map(_gist, refused))
     return Effect(
         damage=total(tier.damage for tier in tiers),
         stuck=sum(tier.rebuild.stuck for tier in tiers),
@@ -158,7 +160,7 @@ def effect(
         busiest_disk=busiest.busiest_disk,
         busiest_bytes=busiest.busiest_bytes,
         rebuild_seconds=busiest.busiest_bytes / bandwidth,
-        refusals=tuple(refusals),
+        refusals=refusals,
         new_refusals=tuple(each for each in refusals if _gist(each) not in known),
         tiers=tuple(tiers),
     )
@@ -168,6 +170,7 @@ def _gist(refusal: Refusal) -> tuple[str | None, ...]:
     return refusal.site, refusal.tier, refusal.reason, refusal.owner
 
 
-def _usable(topology: Topology, progress: Progress | None) -> dict[tuple[str, str], int]:
-    tiers = capacity(as_new(topology), progress=progress).tiers
-    return {(each.site, each.tier): each.usable_bytes for each in tiers}
+def _usable(emptied: Sequence[Filling], progress: Progress | None) -> dict[tuple[str, str], int]:
+    for index, each in enumerate(emptied):
+        each.run(progress=part(progress, index, len(emptied)))
+    return {(each.pool.site, each.pool.tier.name): each.usable_bytes for each in emptied}

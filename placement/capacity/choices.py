@@ -89,13 +89,20 @@ def schemes(
     if candidates is None:
         candidates = COMMON_SCHEMES
     wanted = set(map(parse_scheme, [candidates] if isinstance(candidates, str) else candidates))
+    sites: dict[str, list[str]] = {}
+    for pool in pools(topology):
+        sites.setdefault(pool.tier.name, []).append(pool.site)
     tasks = [
-        (pool.site, pool.tier.name, scheme)
-        for pool in pools(topology)
-        for scheme in sorted({*wanted, pool.tier.scheme}, key=lambda each: (each.m, each.k))
+        (tier, scheme, sites[tier])
+        for tier in sites
+        for scheme in sorted({*wanted, topology.tier(tier).scheme}, key=lambda s: (s.m, s.k))
     ]
-    attempt = partial(_try, topology, as_new(topology), assumptions, fill)
-    tried = run_all(attempt, tasks, executor, progress)
+    attempt = partial(_try_on_sites, topology, as_new(topology), assumptions, fill)
+    by_pool: dict[tuple[str, str], list[SchemeChoice | UnfitScheme]] = {}
+    for answers in run_all(attempt, tasks, executor, progress):
+        for place, answer in answers.items():
+            by_pool.setdefault(place, []).append(answer)
+    tried = [answer for place in sorted(by_pool) for answer in by_pool[place]]
     return Schemes(
         assumptions,
         tuple(each for each in tried if isinstance(each, SchemeChoice)),
@@ -103,17 +110,26 @@ def schemes(
     )
 
 
-def _try(
+def _try_on_sites(
     topology: Topology,
     emptied: Topology,
     assumptions: Assumptions,
     fill: float | None,
-    task: tuple[str, str, Scheme],
-) -> SchemeChoice | UnfitScheme:
-    site, tier, scheme = task
-    current = scheme == topology.tier(tier).scheme
+    task: tuple[str, Scheme, list[str]],
+) -> dict[tuple[str, str], SchemeChoice | UnfitScheme]:
+    tier, scheme, sites = task
     changed = with_scheme(emptied, scheme, tier)
-    pool = Pool(changed, site, changed.tier(tier))
+    return {
+        (site, tier): _try(topology, Pool(changed, site, changed.tier(tier)), assumptions, fill)
+        for site in sites
+    }
+
+
+def _try(
+    topology: Topology, pool: Pool, assumptions: Assumptions, fill: float | None
+) -> SchemeChoice | UnfitScheme:
+    site, tier, scheme = pool.site, pool.tier.name, pool.tier.scheme
+    current = scheme == topology.tier(tier).scheme
     filling = Filling(pool).run()
     if filling.refusals:
         return UnfitScheme(scheme, current, filling.refusals[0])
@@ -126,7 +142,7 @@ def _try(
         scheme=scheme,
         current=current,
         raw_bytes=sum(seat.disk.size for seat in pool.seats if not seat.holder.vacant),
-        usable_bytes=filling.stripes * pool.tier.stripe_size,
+        usable_bytes=filling.usable_bytes,
         survives=_survives(pool, stock),
         one_group=durability.one_group,
         any_group=durability.any_group,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import sub
 
 import numpy as np
 from attrs import astuple, frozen
@@ -59,8 +60,22 @@ def touched_rows(stock: Stock, of_disks: Conditions) -> Indexes:
 
 def assess(stock: Stock, of_disks: Conditions) -> Damage:
     """Count what those conditions do to a stock."""
+    return _assess_rows(stock, of_disks, touched_rows(stock, of_disks))
+
+
+def added_by_losing(stock: Stock, of_disks: Conditions, disks: Indexes) -> Damage:
+    """Return how each count changes when those disks go too, looking only at their own rows."""
+    rows = np.unique(stock.table.rows_of(disks)).astype(np.intp)
+    worse = of_disks.copy()
+    worse[disks] = GONE
+    damage = _assess_rows(stock, worse, rows)
+    if not of_disks.any():
+        return damage
+    return Damage(*map(sub, astuple(damage), astuple(_assess_rows(stock, of_disks, rows))))
+
+
+def _assess_rows(stock: Stock, of_disks: Conditions, rows: Indexes) -> Damage:
     tier, scheme = stock.tier, stock.tier.scheme
-    rows = touched_rows(stock, of_disks)
     members = of_disks[stock.table.rows[rows]]
     counts = stock.counts[rows]
     stripes = counts * stock.stripes[rows]

@@ -73,8 +73,11 @@ def every_domain(topology: Topology) -> list[FailureDomain]:
 
 def find(topology: Topology, name: str) -> FailureDomain:
     """Return the disks that meet every condition of a name such as `site=ams,host=n1`."""
-    instances = list(topology.live_instances)
-    conditions = [_condition(topology, text) for text in _NEXT_CONDITION.split(name)]
+    instances, texts = list(topology.live_instances), _NEXT_CONDITION.split(name)
+    for domain in every_domain(topology) if len(texts) > 1 else ():
+        if domain.name == name:  # What looks like a second condition may be part of a name.
+            return domain
+    conditions = [_condition(topology, text) for text in texts]
     disk = dict(conditions).get("disk")
     for kind, value in conditions:
         if kind != "disk":

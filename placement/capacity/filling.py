@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from attrs import define
 
 from placement.capacity.work import Progress
 from placement.groups.chooser import Chooser
@@ -17,7 +19,19 @@ from placement.topology.errors import InputError
 from placement.topology.tiers import Tier
 
 MAX_GROUPS = 20_000_000
+# Past both of these, groups are so small beside their disks that they are placed in batches.
+SINGLY_PLACED_MEMBERS = 300_000
+SINGLY_PLACED_GROUPS_PER_DISK = 250
 Shape = tuple[tuple[Seat, ...], int]  # A group's seats, and the extents it has on each.
+Batch = tuple[tuple[Seat, ...], int, int]  # The same, and the number of such groups.
+
+
+@define
+class _Round:
+    """One turn of every owner, which wrote so many bytes over all disks."""
+
+    batches: list[Batch]
+    written: int
 
 
 def stripes_in(tier: Tier, extents: int) -> int:
@@ -35,28 +49,30 @@ def unwritable_extents(tier: Tier) -> int:
 
 
 class Filling:
-    """The sealed groups of one pool so far. Groups of the same shape are only counted."""
+    """The sealed groups of one pool so far, in the order in which they were formed."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.chooser = Chooser(pool)
-        self.groups: Counter[Shape] = Counter()
+        self.by_extents: Counter[int] = Counter()  # Groups, by their extents on each member.
         self.written = 0  # Bytes of extents, over all disks.
         self.filled: list[Seat] = []  # The seats that ran out of room, in that order.
         self._refused: dict[Holder, Refusal] = {}  # The owners that got no group at all.
         self._owners = list(pool.owners.values())
         self._round = 0
+        self._history: list[tuple[list[_Round], int]] = []  # Rounds, and how often they ran.
         self._period = math.lcm(*(len(holder.seats) for holder in pool.holders))
         tier, blocked = pool.tier, self.chooser.fullness.blocked
         # Up to this many bytes in use, a disk takes a whole group and can still join another.
         self._easy = [s.disk.size - tier.member_bytes - tier.joining_bytes for s in pool.seats]
         self._room = sum(s.disk.size - s.disk.used for s in pool.seats if s not in blocked)
-        self._refuse_oversized()
+        self.batch_size = self._batch_size()
 
     @property
-    def stripes(self) -> int:
+    def usable_bytes(self) -> int:
         tier = self.pool.tier
-        return sum(stripes_in(tier, extents) * count for (_, extents), count in self.groups.items())
+        stripes = (stripes_in(tier, extents) * count for extents, count in self.by_extents.items())
+        return sum(stripes) * tier.stripe_size
 
     @property
     def refusals(self) -> list[Refusal]:
@@ -64,34 +80,57 @@ class Filling:
         news = (
             refusal
             for owner, refusal in self._refused.items()
-            if not (self.groups and (self._has_no_disk(owner) or refusal.reason == "no_room"))
+            if not (self.written and (self._has_no_disk(owner) or refusal.reason == "no_room"))
         )
         return list(dict.fromkeys(news))
 
     def run(self, until: float = math.inf, progress: Progress | None = None) -> Filling:
         """Run whole rounds, at least one, until so many bytes are written or nobody finds room."""
-        lap: list[Shape] = []
-        regular_rounds = 0
+        lap: list[_Round] = []
         while self._owners and (self.written < until or not self._round):
-            shapes = self._run_round()
-            if shapes is None:
-                lap, regular_rounds = [], 0
+            if regular := self._run_round():
+                lap.append(regular)
             else:
-                lap += shapes
-                regular_rounds += 1
-            if regular_rounds == self._period:
+                lap = []
+            if len(lap) == self._period:
                 self._repeat(lap, until)
-                lap, regular_rounds = [], 0
+                lap = []
             if progress:
                 progress(self.written, max(self.written, int(min(until, self._room))))
         return self
 
-    def _run_round(self) -> list[Shape] | None:
-        """Give each owner a group. Return them if all lie as planned, on disks with ample room."""
+    def groups(self, until: float = math.inf) -> dict[Shape, int]:
+        """Count by shape the groups of the first rounds that wrote so many bytes together."""
+        counts: dict[Shape, int] = {}
+        for each, times in self._rounds(until):
+            for seats, extents, count in each.batches:
+                shape = seats, extents
+                counts[shape] = counts.get(shape, 0) + count * times
+        return counts
+
+    def _rounds(self, until: float) -> Iterator[tuple[_Round, int]]:
+        written = 0
+        for rounds, times in self._history:
+            size = sum(each.written for each in rounds)
+            laps = times if written + size * times <= until else int(until - written) // size
+            if laps:
+                yield from ((each, laps) for each in rounds)
+                written += laps * size
+            if laps < times:
+                for each in rounds:
+                    if written < until:
+                        yield each, 1
+                        written += each.written
+                return
+
+    def _run_round(self) -> _Round | None:
+        """Give each owner a turn. Return the round if all lies as planned, with ample room."""
         chooser, tier, n = self.chooser, self.pool.tier, self._round
         used, easy, member_bytes = chooser.fullness.used, self._easy, tier.member_bytes
-        whole = member_bytes // tier.extent_bytes
-        served, shapes, regular, extents_written = [], [], True, 0
+        whole, batch_size = member_bytes // tier.extent_bytes, self.batch_size
+        served, batches, regular = [], [], True
+        by_extents: Counter[int] = Counter()
+        whole_groups = 0
         for owner in self._owners:
             seats = chooser.as_planned(owner, n)
             if seats is None:
@@ -104,21 +143,30 @@ class Filling:
                         self._refused[owner] = chosen
                     continue
                 seats = chosen
-            extents = whole
+            extents, count = whole, 1
             for seat in seats:
                 if used[seat.index] > easy[seat.index]:
                     regular = False
                     extents = self._fill_tight_group(seats, whole)
+                    by_extents[extents] += 1
                     break
             else:
-                chooser.fullness.charge(seats, member_bytes)
+                if batch_size > 1:
+                    ease = min(easy[seat.index] - used[seat.index] for seat in seats)
+                    count = min(batch_size, 1 + ease // member_bytes)
+                    regular &= count == batch_size
+                chooser.fullness.charge(seats, count * member_bytes)
+                whole_groups += count
             served.append(owner)
-            shapes.append((tuple(seats), extents))
-            extents_written += extents
-        self.groups.update(shapes)
-        self.written += extents_written * tier.extent_bytes * tier.scheme.width
+            batches.append((tuple(seats), extents, count))
+        by_extents[whole] += whole_groups
+        slices = sum(extents * count for extents, count in by_extents.items())
+        done = _Round(batches, slices * tier.extent_bytes * tier.scheme.width)
+        self._history.append(([done], 1))
+        self.by_extents.update(by_extents)
+        self.written += done.written
         self._owners, self._round = served, n + 1
-        return shapes if regular else None
+        return done if regular else None
 
     def _has_no_disk(self, owner: Holder) -> bool:
         return all(map(self.chooser.fullness.blocked.__contains__, owner.seats))
@@ -137,13 +185,15 @@ class Filling:
                 self.filled.append(seat)
         return extents
 
-    def _repeat(self, lap: list[Shape], until: float) -> None:
+    def _repeat(self, lap: list[_Round], until: float) -> None:
         """Repeat an undisturbed lap of the chains for as long as every disk has room."""
-        fullness, member_bytes = self.chooser.fullness, self.pool.tier.member_bytes
-        visits = Counter(seat for seats, _ in lap for seat in seats)
-        lap_bytes = visits.total() * member_bytes
+        tier, fullness = self.pool.tier, self.chooser.fullness
+        batches = [seats for each in lap for seats, _, _ in each.batches]
+        visits = Counter(seat for seats in batches for seat in seats)
+        visit_bytes = self.batch_size * tier.member_bytes
+        lap_bytes = visits.total() * visit_bytes
         laps = min(
-            (self._easy[seat.index] - fullness.used[seat.index]) // (count * member_bytes)
+            (self._easy[seat.index] - fullness.used[seat.index]) // (count * visit_bytes)
             for seat, count in visits.items()
         )
         if until < math.inf:
@@ -151,13 +201,15 @@ class Filling:
         if laps <= 0:
             return
         for seat, count in visits.items():
-            fullness.charge([seat], laps * count * member_bytes)
-        for shape in lap:
-            self.groups[shape] += laps
+            fullness.charge([seat], laps * count * visit_bytes)
+        self._history.append((lap, laps))
+        whole = tier.member_bytes // tier.extent_bytes
+        self.by_extents[whole] += laps * len(batches) * self.batch_size
         self.written += laps * lap_bytes
         self._round += laps * self._period
 
-    def _refuse_oversized(self) -> None:
+    def _batch_size(self) -> int:
+        """Return how many groups an owner puts on the same disks in one turn: as a rule, one."""
         tier = self.pool.tier
         groups = self._room // (tier.member_bytes * tier.scheme.width)
         if groups > MAX_GROUPS:
@@ -165,3 +217,8 @@ class Filling:
                 f"tier {tier.name!r} would hold {groups:,} groups on site {self.pool.site!r}, and "
                 f"the limit is {MAX_GROUPS:,}; check the disks' sizes, or raise pg_size_max"
             )
+        singly = max(
+            SINGLY_PLACED_MEMBERS // tier.scheme.width,
+            SINGLY_PLACED_GROUPS_PER_DISK * len(self.pool.seats),
+        )
+        return 1 + groups // singly

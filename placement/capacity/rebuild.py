@@ -93,15 +93,17 @@ class Repairs:
         seats = [self._seats[disk] for disk in disks]
         moved: Counter[int] = Counter()
         decoded = 0
-        for done in range(count):
-            placed = self._replace(disks, seats, leaving, size, stripes)
+        while count:
+            most = min(count, stock.batch_size)
+            placed, groups = self._replace(disks, seats, leaving, size, stripes, most)
             if not placed:  # Nothing changed, so the rest would fare the same.
-                self._stuck += count - done
+                self._stuck += count
                 break
-            self._stuck += len(placed) < len(leaving)
-            decoded += states[placed[0]] == GONE
+            count -= groups
+            self._stuck += groups * (len(placed) < len(leaving))
+            decoded += groups * (states[placed[0]] == GONE)
             for fragment in placed:
-                moved[fragment] += 1
+                moved[fragment] += groups
 
         sources = [seat for seat, s in zip(seats, states, strict=True) if seat and s < ABSENT]
         for seat in sources:  # One decoding reads k fragments, and the survivors take turns.
@@ -117,10 +119,14 @@ class Repairs:
         leaving: list[int],
         size: int,
         stripes: int,
-    ) -> list[int]:
-        """Find new seats for one group's leaving members, and return those that got one."""
+        groups: int,
+    ) -> tuple[list[int], int]:
+        """Find new seats for the leaving members of up to so many groups on the same disks.
+
+        Return the members that got one, and the number of groups that those seats have room for.
+        """
         chooser, fullness, layout = self._chooser, self._chooser.fullness, self._before.layout
-        now, placed, crowded = seats.copy(), [], False
+        now, placed, crowded = seats.copy(), {}, False
         for fragment in leaving:
             now[fragment] = None
             others = list(filter(None, now))
@@ -129,13 +135,16 @@ class Repairs:
             seat = chooser.replacement(others, layout, home.holder, planned) if home else None
             now[fragment] = seat or seats[fragment]
             if seat:
-                placed.append(fragment)
-                self._written[seat.index] += stripes
-                used = fullness.used[seat.index] = fullness.used[seat.index] + size
-                if seat.disk.size - used < self._needed:
-                    fullness.update(seat, used, "position_full")
+                placed[fragment] = seat
+                spare = seat.disk.size - fullness.used[seat.index] - self._needed
+                groups = min(groups, 1 + spare // size)
                 if layout == "spread" and not crowded:
                     neighbours = [other.domain for other in others].count(seat.domain)
                     crowded = neighbours >= self._stock.tier.scheme.m
-        self._crowded += crowded
-        return placed
+        for seat in placed.values():
+            self._written[seat.index] += groups * stripes
+            used = fullness.used[seat.index] = fullness.used[seat.index] + groups * size
+            if seat.disk.size - used < self._needed:
+                fullness.update(seat, used, "position_full")
+        self._crowded += groups * crowded
+        return list(placed), groups

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from placement.capacity.bursts import DEFAULT_TRIALS, MAX_FAILURES, MAX_TRIALS, Burst, Bursts
-from placement.capacity.changes import refusals_of
 from placement.capacity.models import Assumptions, Risk, log_sum, risk
-from placement.capacity.stock import Stock, stocks
+from placement.capacity.stock import Stock, fillings, stocks_in
 from placement.capacity.work import Progress, part
 from placement.groups.values import Refusal
 from placement.topology.errors import InputError, require_whole
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 USUAL = Assumptions()
+MAX_DISKS_DRAWN = 20_000_000
 
 
 @frozen
@@ -79,7 +79,13 @@ def durability(
     sizes = None if failures is None else sorted(set(failures))
     for size in sizes or ():
         require_whole("failures", size, 1, MAX_FAILURES)
-    held = stocks(topology, fill, part(progress, 0, 2))
+    parity = max(tier.scheme.m for tier in topology.tiers)
+    if trials * (drawn := sum(_usual_sizes(parity) if sizes is None else sizes)) > MAX_DISKS_DRAWN:
+        raise InputError(
+            f"{trials:,} trials of {drawn:,} failures in all are over the limit of "
+            f"{MAX_DISKS_DRAWN:,} disks drawn; ask for at most {MAX_DISKS_DRAWN // drawn:,} trials"
+        )
+    held = stocks_in(topology, fillings(topology), fill, part(progress, 0, 2))
     stocked = [stock for stock in held if stock.groups]
     steps = part(progress, 1, 2)
     tiers = [
@@ -94,7 +100,8 @@ def durability(
         )
     hazards = [_log_hazard(assumptions, tier.scheme, tier.fatal_sets) for tier in tiers]
     cluster = risk(log_sum(hazards)) if tiers else None
-    return Durability(assumptions, cluster, tuple(tiers), refusals_of(held))
+    refusals = tuple(refusal for stock in held for refusal in stock.refusals)
+    return Durability(assumptions, cluster, tuple(tiers), refusals)
 
 
 def tier_durability(
@@ -109,7 +116,7 @@ def tier_durability(
     """Judge one stock, which must have groups."""
     scheme, bursts = stock.tier.scheme, Bursts(stock)
     disks, least = bursts.table.disks, scheme.m + 1
-    wanted = [n for n in (range(least, least + 3) if sizes is None else sizes) if n <= disks]
+    wanted = [n for n in (_usual_sizes(scheme.m) if sizes is None else sizes) if n <= disks]
     needed = sorted({least, *wanted})
     found = {
         size: bursts.burst(size, trials, seed, executor, part(progress, i, len(needed)))
@@ -128,6 +135,10 @@ def tier_durability(
         any_group=risk(_log_hazard(assumptions, scheme, fatal_sets)),
         bursts=tuple(found[size] for size in wanted),
     )
+
+
+def _usual_sizes(parity: int) -> range:
+    return range(parity + 1, parity + 4)
 
 
 def _log_hazard(assumptions: Assumptions, scheme: Scheme, fatal_sets: int) -> float:

@@ -136,14 +136,14 @@ def account(filling: Filling, reserved: Collection[str] = ()) -> TierCapacity:
     disks = [_disk_space(filling, seat) for seat in pool.seats if not seat.holder.vacant]
     raw, used = sum(disk.size for disk in disks), sum(disk.used_bytes for disk in disks)
     stranded, idle = sum(d.stranded_bytes for d in disks), sum(d.idle_bytes for d in disks)
-    usable = filling.stripes * tier.stripe_size
+    usable = filling.usable_bytes
     parity = usable * tier.scheme.m // tier.scheme.k
     return TierCapacity(
         site=pool.site,
         tier=tier.name,
         scheme=tier.scheme,
         layout=pool.layout,
-        groups=filling.groups.total(),
+        groups=filling.by_extents.total(),
         raw_bytes=raw,
         usable_bytes=usable,
         bound_bytes=Bound(pool).stripes * tier.stripe_size,

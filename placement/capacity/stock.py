@@ -54,6 +54,7 @@ class Stock:
     stripes: Numbers
     extents: Numbers
     refusals: list[Refusal]
+    batch_size: int  # How many groups of a row are repaired in one step.
 
     @property
     def groups(self) -> int:
@@ -74,12 +75,18 @@ class Stock:
         return np.bincount(self.table.rows.ravel(), weights, self.table.disks).astype(np.int64)
 
 
-def stocks(topology: Topology, fill: float | None, progress: Progress | None = None) -> list[Stock]:
-    """Return the stock of every pool."""
-    emptied = pools(as_new(topology))
+def fillings(topology: Topology) -> list[Filling]:
+    """Return a filling, not yet run, of every pool as it was when new."""
+    return [Filling(pool) for pool in pools(as_new(topology))]
+
+
+def stocks_in(
+    topology: Topology, emptied: Sequence[Filling], fill: float | None, progress: Progress | None
+) -> list[Stock]:
+    """Return the stock of every pool, given the topology's `fillings`."""
     return [
-        stock_in(topology, Filling(pool), fill, part(progress, index, len(emptied)))
-        for index, pool in enumerate(emptied)
+        stock_in(topology, filling, fill, part(progress, index, len(emptied)))
+        for index, filling in enumerate(emptied)
     ]
 
 
@@ -88,7 +95,7 @@ def stock_in(
 ) -> Stock:
     """Fill a pool as far as `fill` says, or else its disks' `used`, or else to 70%.
 
-    `whole` is a filling of the emptied pool, which is run to its end to learn what a share is of.
+    `whole` is a filling of the emptied pool, which is run on as far as is needed.
     """
     if fill is not None and not 0 < fill <= 1:
         raise InputError(f"fill must be a share above 0 and at most 1, like 0.7, not {fill!r}")
@@ -96,8 +103,8 @@ def stock_in(
     on_site = (each for each in topology.live_instances if each.site == pool.site)
     goal: float = sum(d.used for each in on_site for d in each.disks if d.tier == pool.tier.name)
     if fill or not goal:
-        goal = (fill or DEFAULT_FILL) * whole.run(progress=part(progress, 0, 2)).written
-    return _stock_of(Filling(pool).run(goal, part(progress, 1, 2)))
+        goal = (fill or DEFAULT_FILL) * whole.run(progress=progress).written
+    return _stock_of(whole.run(goal, progress), goal)
 
 
 def as_new(topology: Topology) -> Topology:
@@ -115,8 +122,8 @@ def as_new(topology: Topology) -> Topology:
     return evolve(topology, instances=map(instance_as_new, topology.instances))
 
 
-def _stock_of(filling: Filling) -> Stock:
-    pool, shapes = filling.pool, filling.groups
+def _stock_of(filling: Filling, goal: float) -> Stock:
+    pool, shapes = filling.pool, filling.groups(goal)
     width = pool.tier.scheme.width
     seats = (seat.index for row, _ in shapes for seat in row)
     rows = np.fromiter(seats, np.int32, len(shapes) * width).reshape(-1, width)
@@ -131,6 +138,7 @@ def _stock_of(filling: Filling) -> Stock:
         stripes=_numbers([stripes[each] for each in extents]),
         extents=_numbers(extents),
         refusals=filling.refusals,
+        batch_size=filling.batch_size,
     )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+import numpy as np
 from attrs import frozen
 
 from placement.capacity.changes import (
@@ -14,11 +15,11 @@ from placement.capacity.changes import (
     Effect,
     effect,
     parse_bandwidth,
-    refusals_of,
+    refusals_now,
 )
-from placement.capacity.damage import GONE, Damage, assess, conditions, total
+from placement.capacity.damage import Damage, added_by_losing, assess, conditions, total
 from placement.capacity.domains import FailureDomain, every_domain, with_states
-from placement.capacity.stock import Stock, stocks
+from placement.capacity.stock import Stock, fillings, stocks_in
 from placement.capacity.work import Progress, part, run_all
 from placement.groups.values import Member, Refusal
 from placement.topology.errors import require_whole
@@ -65,7 +66,8 @@ def sweep(
     """
     require_whole("worst", worst, 0)
     rate = parse_bandwidth(bandwidth)
-    held = stocks(topology, fill, part(progress, 0, 3))
+    held = stocks_in(topology, fillings(topology), fill, part(progress, 0, 3))
+    refused = refusals_now(topology)
     several_sites = len(topology.sites) > 1
     domains = [each for each in every_domain(topology) if each.kind != "site" or several_sites]
     damages = _assess_each(topology, held, domains, part(progress, 1, 3))
@@ -78,7 +80,7 @@ def sweep(
     # A host with one instance, say, is the same failure under two names.
     distinct = list(dict.fromkeys(domains[i].disks for i in played))
     outcomes = run_all(
-        partial(_play, topology, held, rate), distinct, executor, part(progress, 2, 3)
+        partial(_play, topology, held, refused, rate), distinct, executor, part(progress, 2, 3)
     )
     by_disks = dict(zip(distinct, outcomes, strict=True))
     effects = {i: by_disks[domains[i].disks] for i in played}
@@ -88,7 +90,7 @@ def sweep(
         failures=tuple(
             Failure(domains[i].kind, domains[i].name, damages[i], effects.get(i)) for i in ranked
         ),
-        refusals=refusals_of(held),
+        refusals=refused,
     )
 
 
@@ -103,7 +105,7 @@ def _assess_each(
     progress: Progress | None,
 ) -> list[Damage]:
     usual = [conditions(stock, topology) for stock in held]
-    untouched = list(map(assess, held, usual))
+    untouched = total(map(assess, held, usual))
     places = {
         disk: (number, index)
         for number, stock in enumerate(held)
@@ -115,17 +117,18 @@ def _assess_each(
         for disk in domain.disks:
             number, index = places[disk]
             hit.setdefault(number, []).append(index)
-        damages = untouched.copy()
-        for number, indexes in hit.items():
-            of_disks = usual[number].copy()
-            of_disks[indexes] = GONE
-            damages[number] = assess(held[number], of_disks)
-        return total(damages)
+        added = (added_by_losing(held[n], usual[n], np.array(disks)) for n, disks in hit.items())
+        return total([untouched, *added])
 
     return run_all(damage_of, domains, None, progress)
 
 
 def _play(
-    topology: Topology, held: Sequence[Stock], bandwidth: int, disks: Sequence[Member]
+    topology: Topology,
+    held: Sequence[Stock],
+    refused: Sequence[Refusal],
+    bandwidth: int,
+    disks: Sequence[Member],
 ) -> Effect:
-    return effect(topology, held, with_states(topology, dict.fromkeys(disks, "failed")), bandwidth)
+    after = with_states(topology, dict.fromkeys(disks, "failed"))
+    return effect(topology, held, refused, after, bandwidth)

@@ -5,7 +5,13 @@ from typing import Annotated
 import typer
 
 from placement.cli.files import read_topology
-from placement.cli.findings import Table, capacity_table, refusal_lines, stranding_lines
+from placement.cli.findings import (
+    Table,
+    capacity_table,
+    refusal_lines,
+    roughness_lines,
+    stranding_lines,
+)
 from placement.cli.options import AsJson, TopologyFile
 from placement.cli.planning import finish, show, show_section
 from placement.cli.terminal import echo, print_json, progress
@@ -60,6 +66,7 @@ def command(
         show_section("In reserve", held)
         for tier in answer.tiers:
             show_section(f"Stranded in {tier.site}/{tier.tier}", stranding_lines(tier))
+        show_section("Only a rough figure", roughness_lines(answer))
         title = "Refused, with the reserve out of service" if held else "Refused"
         show_section(title, refusal_lines(answer.refusals))
     finish(answer.refusals)

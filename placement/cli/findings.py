@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     )
 
 MOST_LINES = 5
+FEW_GROUPS_PER_DISK = 10
 DAMAGE = ("lost", "unreadable", "unwritable", "degraded", "to rebuild")
 
 
@@ -88,6 +89,19 @@ def stranding_lines(tier: TierCapacity) -> list[str]:
     """The last groups always leave a little room somewhere, which is not worth advice."""
     worth_it = tier.stranded_bytes > tier.raw_bytes / 500
     return few([each.message for each in tier.strandings]) if worth_it else []
+
+
+def roughness_lines(capacity: Capacity) -> list[str]:
+    """With few groups on a disk, the order of writes decides how its last extents are shared."""
+    return few(
+        [
+            f"{tier.site}/{tier.tier}: a disk holds under {FEW_GROUPS_PER_DISK} groups, so what "
+            "fits depends on the order of writes; a smaller pg_size_max steadies it."
+            for tier in capacity.tiers
+            if tier.groups * tier.scheme.width
+            < FEW_GROUPS_PER_DISK * sum(disk.written_bytes > 0 for disk in tier.disks)
+        ]
+    )
 
 
 def damage_cells(damage: Damage) -> tuple[str, ...]:

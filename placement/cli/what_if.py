@@ -47,7 +47,9 @@ def command(
     bandwidth: Bandwidth = BANDWIDTH,
     worst: Annotated[
         int,
-        typer.Option(min=1, metavar="N", help="Failures of each kind to show, if none is named."),
+        typer.Option(
+            min=1, max=100, metavar="N", help="Failures of each kind to show, if none is named."
+        ),
     ] = 1,
     jobs: Jobs = 1,
     as_json: AsJson = False,

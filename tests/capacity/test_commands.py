@@ -179,3 +179,10 @@ def test_the_report_never_replaces_its_topology(stripeplan):
     Path("cluster.yaml").write_text(SIX.read_text())
     assert stripeplan("report", "cluster.yaml", "-o", "./cluster.yaml").status == 2
     assert Path("cluster.yaml").read_text() == SIX.read_text()
+
+
+@pytest.mark.parametrize(("size", "rough"), [("100GiB", True), ("1TiB", False)])
+def test_capacity_says_when_disks_hold_too_few_groups_to_be_sure(stripeplan, tmp_path, size, rough):
+    file = tmp_path / "cluster.yaml"
+    stripeplan("init", "--size", size, "-o", file)
+    assert ("Only a rough figure" in stripeplan("capacity", file).out) == rough

@@ -138,7 +138,7 @@ def test_the_first_groups_are_the_plans_with_its_substitutes():
     planned = placement.plan(topology, groups=20).groups
     assert any(group.asymmetric for group in planned)
     filling = Filling(pools(topology)[0]).run(len(planned) * 6 * topology.tiers[0].member_bytes)
-    filled = {tuple(s.member for s in seats): n for (seats, _), n in filling.groups.items()}
+    filled = {tuple(s.member for s in seats): n for (seats, _), n in filling.groups().items()}
     assert filled == Counter(group.members for group in planned)
 
 

@@ -3,6 +3,7 @@ from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
+import placement
 from placement import Disk, InputError, Member
 from placement.capacity import Damage, capacity, sweep, what_if
 from placement.capacity.domains import every_domain
@@ -200,3 +201,21 @@ def test_bad_arguments_say_what_to_write(arguments, message):
 def test_a_name_on_several_sites_must_be_qualified():
     with pytest.raises(InputError, match="site=ams,host=n1"):
         what_if(case("three-sites"), fail="host=n1")
+
+
+def test_a_refusal_that_stood_before_is_not_blamed_on_the_failure():
+    topology = toy("2+1", [[50, 50]] * 3)
+    topology = with_disks(topology, "default_1_1/d0", "default_1_1/d1", state="unreachable")
+    standing = placement.plan(topology).refusals
+    answer, swept = what_if(topology, fail="disk=default_2_1/d0"), sweep(topology)
+    assert answer.refusals == swept.refusals == standing != ()
+    assert answer.effect.new_refusals == ()
+
+
+def test_every_name_in_a_sweep_selects_its_domain():
+    topology = toy("2+1", [[50, 50]] * 4)
+    first, *rest = topology.instances
+    odd = evolve(first, name="a/b,c=d", failure_domain={"host": "x,host=n2"})
+    topology = evolve(topology, instances=[odd, *rest])
+    for failure in sweep(topology, worst=0).failures:
+        assert what_if(topology, fail=failure.name).effect.damage == failure.damage
