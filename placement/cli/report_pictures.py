@@ -18,6 +18,7 @@ from placement.topology.wording import some_of
 MOST_ROWS = 18
 MOST_COLUMNS = 48
 _GROUPS_PER_CHAIN = 3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @frozen
@@ -108,7 +109,9 @@ def _grid(topology: Topology, groups: Sequence[Group]) -> Grid:
     # A column is a machine, and one of its disks or none.
     column_of = {disk: (machines[disk.instance], disk if by_disk else None) for disk in bays}
     owners = list(dict.fromkeys(group.owner for group in groups))
-    place = {owner: i for i, owner in enumerate(owners) if i % -(-len(owners) // MOST_ROWS) == 0}
+    # Owners at a fixed step could keep time with the dealing, and all show the same hosts.
+    scattered = sorted(range(len(owners)), key=lambda i: i * _GOLDEN_RATIO % 1)
+    place = {owners[i]: i for i in scattered[:MOST_ROWS]}
     depth = MOST_ROWS // len(place)
     sample = [group for group in groups if group.owner in place and group.n < depth]
     columns = set(column_of.values())

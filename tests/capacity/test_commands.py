@@ -11,7 +11,7 @@ import placement
 from placement import Disk, Instance, Tier, Topology
 from placement import capacity as library
 from placement.cli import durability as durability_command
-from placement.cli import planning
+from placement.cli import planning, report_pictures
 from placement.topology.sizes import format_size
 from tests.capacity.small import TIB, case
 from tests.groups.builders import hosts
@@ -186,3 +186,10 @@ def test_capacity_says_when_disks_hold_too_few_groups_to_be_sure(stripeplan, tmp
     file = tmp_path / "cluster.yaml"
     stripeplan("init", "--size", size, "-o", file)
     assert ("Only a rough figure" in stripeplan("capacity", file).out) == rough
+
+
+def test_the_pictured_groups_are_as_spread_as_the_plan(live_cluster):
+    hdd, _ = report_pictures.grids(live_cluster)
+    columns = zip(*(cells for _, cells in hdd.rows), strict=True)
+    members = [sum(cell is not None for cell in column) for column in columns]
+    assert 0 < min(members) <= max(members) <= len(hdd.rows) // 2
