@@ -1,6 +1,6 @@
 /* What Python calls. cffi reads this file too, so it holds declarations only.
  *
- * A parameter of type `sp_spans` is a table of (address, size) pairs made by `pin` in buffers.c.
+ * A parameter of type `sp_spans` is a table of addresses and sizes, made by `pin` in buffers.c.
  * Sizes found in fragments are checked here; the sizes of outputs are the caller's duty. */
 
 #define SP_HEADER_SIZE 48

@@ -18,7 +18,8 @@ static int pin_item(PyObject *list, Py_ssize_t i, span *pinned) {
     PyObject *item = PyList_GetItem(list, i);
     Py_ssize_t size;
     if (!item) return -1;
-    if (PyBytes_CheckExact(item)) {
+    pinned->immutable = PyBytes_CheckExact(item);
+    if (pinned->immutable) {
         PyBytes_AsStringAndSize(item, (char **)&pinned->at, &size);
     } else {
         PyObject *view = PyMemoryView_FromObject(item);
@@ -146,6 +147,13 @@ static PyObject *blanks(PyObject *module, PyObject *sizes) {
     return list;
 }
 
+/* getenv(name) -> its value as bytes, empty if it is unset. os.environ takes ten times as long to
+ * find nothing, and through cffi the call would drop the GIL and race with writers. */
+static PyObject *get_variable(PyObject *module, PyObject *name) {
+    const char *key = PyBytes_AsString(name), *value = key ? getenv(key) : NULL;
+    return key ? PyBytes_FromString(value ? value : "") : NULL;
+}
+
 int sp_add_buffer_functions(uintptr_t module) {
     static PyMethodDef functions[] = {
         {"pin", pin, METH_O},
@@ -153,6 +161,7 @@ int sp_add_buffer_functions(uintptr_t module) {
         {"check_outputs", (PyCFunction)(void *)check_outputs, METH_FASTCALL},
         {"blank", blank, METH_O},
         {"blanks", blanks, METH_O},
+        {"getenv", get_variable, METH_O},
         {NULL},
     };
     PyGILState_STATE gil = PyGILState_Ensure();

@@ -12,23 +12,34 @@ void sp_fill_tables(sp_plan *plan, const void *rows, int count) {
     isal.ec_init_tables(plan->k, count, rows, plan->tables);
 }
 
+typedef uint8_t vector __attribute__((vector_size(16), aligned(1), may_alias));
+
+__attribute__((always_inline)) static inline void
+xor_in_steps(uint8_t *output, uint8_t **terms, int count, size_t size, int vectors) {
+    size_t step = vectors * sizeof(vector);
+    for (size_t next = 0; next < size; next += step) {
+        size_t at = smaller(next, size - step); /* The last step overlaps the one before. */
+        vector sum[8];
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; v++) sum[v] = ((vector *)(terms[0] + at))[v];
+        for (int t = 1; t < count; t++)
+#pragma GCC unroll 8
+            for (int v = 0; v < vectors; v++) sum[v] ^= ((vector *)(terms[t] + at))[v];
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; v++) ((vector *)(output + at))[v] = sum[v];
+    }
+}
+
 /* ISA-L's xor_gen wants aligned buffers, and copying to align them costs as much as the XOR. */
 static void xor_into(uint8_t *output, uint8_t **terms, int count, size_t size) {
-    typedef uint8_t lane __attribute__((vector_size(16), aligned(1), may_alias));
-    if (size < 64) {
+    if (size >= 8 * sizeof(vector)) {
+        xor_in_steps(output, terms, count, size, 8);
+    } else if (size >= sizeof(vector)) {
+        xor_in_steps(output, terms, count, size, 1);
+    } else {
         memcpy(output, terms[0], size);
         for (int t = 1; t < count; t++)
             for (size_t at = 0; at < size; at++) output[at] ^= terms[t][at];
-        return;
-    }
-    for (size_t next = 0; next < size; next += 64) {
-        size_t at = smaller(next, size - 64); /* The last step overlaps the one before. */
-        lane a = {0}, b = {0}, c = {0}, d = {0}, *sum = (lane *)(output + at);
-        for (int t = 0; t < count; t++) {
-            const lane *term = (const lane *)(terms[t] + at);
-            a ^= term[0], b ^= term[1], c ^= term[2], d ^= term[3];
-        }
-        sum[0] = a, sum[1] = b, sum[2] = c, sum[3] = d;
     }
 }
 
@@ -93,14 +104,14 @@ static void run_raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
     }
 }
 
-/* Shards of a round size tend to lie a multiple of a cache way apart. From six such shards on,
+/* Shards of a round size tend to lie a multiple of a cache way apart. From six such sources on,
  * multiplying them evicts enough to pay for copies. */
 static bool crowded(const sp_plan *plan, uint8_t **shards) {
     int rows = plan->outputs - (plan->method == SP_XOR_FIRST), clashes = 0;
-    if (!rows || plan->k + rows < 6) return false;
+    if (!rows || plan->k < 6) return false;
     for (int i = 1; i < plan->k; i++)
         clashes += ((uintptr_t)shards[i] - (uintptr_t)shards[i - 1] + NEAR) % CACHE_WAY <= 2 * NEAR;
-    return clashes >= 3;
+    return clashes >= 5;
 }
 
 void combine(const sp_plan *plan, uint8_t **shards, size_t size) {

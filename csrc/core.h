@@ -18,6 +18,7 @@
 typedef struct {
     uint8_t *at;
     size_t size;
+    bool immutable;
 } span;
 
 extern struct isal {
@@ -31,6 +32,8 @@ extern struct isal {
     uint32_t (*crc32_iscsi)(const uint8_t *data, int size, uint32_t state);
     uint32_t (*crc32_gzip_refl)(uint32_t crc, const uint8_t *data, uint64_t size);
 } isal;
+
+extern uint32_t crc32c_of_zero_block; /* Set when ISA-L is loaded. */
 
 /* Compute `size` bytes, at most a block, of the plan's outputs: `shards` lists them after its k
  * sources. */
@@ -53,12 +56,6 @@ static inline size_t inside(size_t length, size_t start, size_t size) {
     return start < length ? smaller(size, length - start) : 0;
 }
 
-static inline void copy_padded(uint8_t *to, span object, size_t start, size_t size) {
-    size_t real = inside(object.size, start, size);
-    if (real) memcpy(to, object.at + start, real);
-    if (real < size) memset(to + real, 0, size - real);
-}
-
 /* Move the fragments of lowest index, at most `most`, to the front, and note their indices. */
 static inline int take_lowest(const span *by_index, int width, int most, span *front,
                               uint8_t *indices) {
@@ -71,8 +68,25 @@ static inline int take_lowest(const span *by_index, int width, int most, span *f
     return taken;
 }
 
-/* Write `size` bytes from `offset` of every data shard into the object, computing the lost ones.
- * `shards` starts with the plan's sources at that offset, and has room for its outputs. */
-void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset, size_t size);
+enum { CRC32C = 1, CRC32 = 2 };
+
+/* One shard's part in a pass. Its `checks` carry on from the CRCs that it holds. */
+typedef struct {
+    uint8_t *at, *copy; /* Where its block is or will be, and where to copy it, if anywhere. */
+    bool may_change;    /* If so, use only the copy, so that parity and checksums agree with it. */
+    uint8_t checks;
+    uint32_t crc32c, crc32;
+} lane;
+
+/* Work through `size` bytes, at most a block, of the plan's k sources and then its outputs.
+ * `length` is that of the whole object. */
+void run_pass(const sp_plan *plan, lane *lanes, size_t size, size_t length);
+
+/* Set a lane to bring `size` bytes from `start` of an object, padded with zeros, to a payload. */
+void read_from_object(lane *shard, span object, size_t start, size_t size, uint8_t *payload);
+
+/* Run a pass that writes `size` bytes from `offset` of every data shard into the object.
+ * `lanes` starts with the plan's sources at that offset, and has room for its outputs. */
+void assemble(const sp_plan *plan, lane *lanes, span object, size_t offset, size_t size);
 
 #endif

@@ -2,50 +2,32 @@
  * as it is used, and a call returns false at the first bad one. */
 #include "fragment.h"
 
-void assemble(const sp_plan *plan, uint8_t **shards, span object, size_t offset, size_t size) {
-    /* For blocks that run past the object's end: one real block, and under k bytes of padding. */
-    uint8_t overhang[SP_BLOCK_SIZE + MAX_SHARDS], *spare = overhang;
-    int k = plan->k;
-    size_t shard = shard_size(object.size, k);
-    for (int i = 0; i < k && plan->source_index[i] < k; i++) {
-        size_t start = plan->source_index[i] * shard + offset;
-        size_t real = inside(object.size, start, size);
-        if (real) memcpy(object.at + start, shards[i], real);
-    }
-    for (int i = 0; i < plan->outputs; i++) {
-        size_t start = plan->output_index[i] * shard + offset;
-        if (inside(object.size, start, size) == size)
-            shards[k + i] = object.at + start;
-        else
-            shards[k + i] = spare, spare += size;
-    }
-    combine(plan, shards, size);
-    for (int i = 0; i < plan->outputs; i++) {
-        size_t start = plan->output_index[i] * shard + offset;
-        size_t real = inside(object.size, start, size);
-        if (real && real < size) memcpy(object.at + start, shards[k + i], real);
-    }
+static void gather(const span *fragments, int k, size_t block, bool verify, lane *lanes) {
+    for (int i = 0; i < k; i++)
+        lanes[i] = (lane){block_at(fragments[i], block), .checks = verify ? CRC32C : 0};
 }
 
-static bool gather(const sp_plan *plan, const span *fragments, const header *h, size_t block,
-                   size_t size, bool verify, uint8_t **shards) {
-    for (int i = 0; i < plan->k; i++) {
-        shards[i] = block_at(fragments[i], block);
-        if (verify && !block_is_sound(shards[i], size, salt(h, plan->source_index[i], block)))
+static bool were_sound(const sp_plan *plan, const lane *lanes, const header *h, size_t block,
+                       size_t size) {
+    for (int i = 0; i < plan->k; i++)
+        if (load32(lanes[i].at + size) != (lanes[i].crc32c ^ salt(h, plan->source_index[i], block)))
             return false;
-    }
     return true;
 }
 
 bool sp_decode(const sp_plan *plan, sp_spans table, size_t length, void *object, bool verify) {
     const span *fragments = table;
-    uint8_t *shards[MAX_SHARDS];
+    lane lanes[plan->k + plan->outputs];
     header h = header_of(fragments[0]);
     size_t shard = shard_size(length, plan->k);
     for (size_t block = 0; block < block_count(shard); block++) {
         size_t size = block_size(shard, block);
-        if (!gather(plan, fragments, &h, block, size, verify, shards)) return false;
-        assemble(plan, shards, (span){object, length}, block * SP_BLOCK_SIZE, size);
+        gather(fragments, plan->k, block, verify, lanes);
+        assemble(plan, lanes, (span){object, length}, block * SP_BLOCK_SIZE, size);
+        if (verify && !were_sound(plan, lanes, &h, block, size)) {
+            memset(object, 0, length); /* It may be the caller's buffer: leave no bad bytes. */
+            return false;
+        }
     }
     return true;
 }
@@ -60,17 +42,17 @@ void sp_decode_many(const sp_plan **plans, sp_spans table, const size_t *counts,
 
 bool sp_rebuild(const sp_plan *plan, sp_spans table, size_t length, sp_spans outputs) {
     const span *fragments = table, *rebuilt = outputs;
-    uint8_t *shards[2 * MAX_SHARDS], **fresh = shards + plan->k;
+    lane lanes[plan->k + plan->outputs], *fresh = lanes + plan->k;
     header h = header_of(fragments[0]);
     size_t shard = shard_size(length, plan->k);
     for (size_t block = 0; block < block_count(shard); block++) {
         size_t size = block_size(shard, block);
-        if (!gather(plan, fragments, &h, block, size, true, shards)) return false;
-        for (int i = 0; i < plan->outputs; i++) fresh[i] = block_at(rebuilt[i], block);
-        combine(plan, shards, size);
+        gather(fragments, plan->k, block, true, lanes);
+        gather(rebuilt, plan->outputs, block, true, fresh);
+        run_pass(plan, lanes, size, length);
+        if (!were_sound(plan, lanes, &h, block, size)) return false;
         for (int i = 0; i < plan->outputs; i++)
-            store32(fresh[i] + size,
-                    crc32c(fresh[i], size) ^ salt(&h, plan->output_index[i], block));
+            store32(fresh[i].at + size, fresh[i].crc32c ^ salt(&h, plan->output_index[i], block));
     }
     for (int i = 0; i < plan->outputs; i++) write_header(rebuilt[i], h, plan->output_index[i]);
     return true;

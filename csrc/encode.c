@@ -1,29 +1,41 @@
 /* Objects into fragments: copy, parity and checksums, one block of every shard at a time. */
 #include "fragment.h"
 
-/* Write the payloads with unsalted checksums, and return the digest of the data. Parity and
- * checksums come from our own copy, so they agree even if the source changes meanwhile. */
+/* A CRC is linear but for a constant, so that of P, the XOR of the data, follows from theirs. */
+static uint32_t crc32c_of_p(const lane *data, int k) {
+    uint32_t crc = k % 2 ? 0 : crc32c_of_zero_block;
+    for (int i = 0; i < k; i++) crc ^= data[i].crc32c;
+    return crc;
+}
+
+/* Write the payloads with unsalted checksums, and return the digest of the data. */
 static uint64_t fill(const sp_plan *plan, span object, const span *fragments) {
-    uint8_t *shards[MAX_SHARDS];
     int k = plan->k, width = k + plan->outputs;
+    lane lanes[width];
     size_t shard = shard_size(object.size, k);
     uint64_t digest = 0;
     for (size_t block = 0; block < block_count(shard); block++) {
         size_t size = block_size(shard, block);
-        for (int i = 0; i < width; i++) shards[i] = block_at(fragments[i], block);
+        for (int i = 0; i < width; i++)
+            lanes[i] = (lane){block_at(fragments[i], block), .checks = CRC32C};
         for (int i = 0; i < k; i++) {
+            lane *data = &lanes[i];
             size_t start = i * shard + block * SP_BLOCK_SIZE;
             size_t real = inside(object.size, start, size);
-            /* This goes first: unlike a copy, a CRC is slow enough to hide the wait for memory. */
-            uint64_t other_crc = real ? isal.crc32_gzip_refl(0, object.at + start, real) : 0;
-            copy_padded(shards[i], object, start, size);
-            uint32_t crc = crc32c(shards[i], size);
-            store32(shards[i] + size, crc);
-            /* The two polynomials share no factor, so together they act as one 64-bit CRC. */
-            digest = mix(digest ^ (other_crc << 32 | crc));
+            read_from_object(data, object, start, size, data->at);
+            if (real == size)
+                data->checks |= CRC32;
+            else /* The second CRC leaves the padding out. */
+                data->crc32 = isal.crc32_gzip_refl(0, data->at, real);
         }
-        combine(plan, shards, size);
-        for (int i = k; i < width; i++) store32(shards[i] + size, crc32c(shards[i], size));
+        if (plan->method != SP_MULTIPLY && size == SP_BLOCK_SIZE) lanes[k].checks = 0;
+        run_pass(plan, lanes, size, object.size);
+        if (!lanes[k].checks) lanes[k].crc32c = crc32c_of_p(lanes, k);
+        for (int i = 0; i < width; i++)
+            store32(block_at(fragments[i], block) + size, lanes[i].crc32c);
+        /* The two polynomials share no factor, so together they act as one 64-bit CRC. */
+        for (int i = 0; i < k; i++)
+            digest = mix(digest ^ ((uint64_t)lanes[i].crc32 << 32 | lanes[i].crc32c));
     }
     return digest;
 }

@@ -27,7 +27,8 @@ static bool blocks_are_sound(span run, const header *h, uint64_t block) {
     for (size_t at = 0; at < run.size; at += SP_BLOCK_SIZE + SP_CHECKSUM_SIZE) {
         if (run.size - at <= SP_CHECKSUM_SIZE) return false;
         size_t size = smaller(SP_BLOCK_SIZE, run.size - at - SP_CHECKSUM_SIZE);
-        if (!block_is_sound(run.at + at, size, salt(h, h->index, block++))) return false;
+        uint32_t expected = crc32c(run.at + at, size) ^ salt(h, h->index, block++);
+        if (load32(run.at + at + size) != expected) return false;
     }
     return true;
 }

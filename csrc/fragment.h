@@ -36,10 +36,6 @@ static inline uint32_t salt(const header *h, uint64_t index, uint64_t block) {
     return (uint32_t)mix(mix(h->identity ^ h->length) ^ (block << 8 | index));
 }
 
-static inline bool block_is_sound(const uint8_t *at, size_t size, uint32_t block_salt) {
-    return load32(at + size) == (crc32c(at, size) ^ block_salt);
-}
-
 static inline uint8_t *block_at(span fragment, size_t block) {
     return fragment.at + SP_HEADER_SIZE + block * (SP_BLOCK_SIZE + SP_CHECKSUM_SIZE);
 }

@@ -109,80 +109,77 @@ static void write_header(const sp_pyeclib *code, span fragment, int index, size_
     memcpy(fragment.at, &h, sizeof h);
 }
 
-static void add_to_crcs(const sp_pyeclib *code, uint32_t *crcs, uint8_t **shards, int count,
-                        size_t size) {
-    if (code->checksum_type == CHECKSUM_CRC32)
-        for (int i = 0; i < count; i++) crcs[i] = crc32(crcs[i], shards[i], size);
+/* A CRC covers a whole payload, so a lane carries it from block to block. */
+static lane lane_for(int checksum_type) {
+    return (lane){.checks = checksum_type == CHECKSUM_CRC32 ? CRC32 : 0};
+}
+
+static void move_to(size_t at, lane *lanes, const span *fragments, int count) {
+    for (int i = 0; i < count; i++) lanes[i].at = payload(fragments[i]) + at;
 }
 
 void sp_pyeclib_encode(const sp_pyeclib *code, const sp_plan *plan,
                        sp_spans object_then_fragments) {
     const span *object = object_then_fragments, *fragments = object + 1;
-    uint8_t *shards[MAX_SHARDS];
-    uint32_t crcs[MAX_SHARDS] = {0};
     int width = code->k + code->m;
+    lane lanes[width];
     size_t shard = shard_size(object->size, code->k);
+    for (int i = 0; i < width; i++) lanes[i] = lane_for(code->checksum_type);
     for (size_t at = 0; at < shard; at += SP_BLOCK_SIZE) {
         size_t size = smaller(SP_BLOCK_SIZE, shard - at);
-        for (int i = 0; i < width; i++) shards[i] = payload(fragments[i]) + at;
-        for (int i = 0; i < code->k; i++) copy_padded(shards[i], *object, i * shard + at, size);
-        combine(plan, shards, size);
-        add_to_crcs(code, crcs, shards, width, size);
+        move_to(at, lanes, fragments, width);
+        for (int i = 0; i < code->k; i++)
+            read_from_object(&lanes[i], *object, i * shard + at, size, lanes[i].at);
+        run_pass(plan, lanes, size, object->size);
     }
-    for (int i = 0; i < width; i++) write_header(code, fragments[i], i, object->size, crcs[i]);
+    for (int i = 0; i < width; i++)
+        write_header(code, fragments[i], i, object->size, lanes[i].crc32);
 }
 
-/* A CRC covers a whole payload, so it runs alongside the work and is compared at the end. */
-static void gather(const span *fragments, int k, size_t at, size_t size, uint8_t **shards,
-                   uint32_t *crcs) {
-    for (int i = 0; i < k; i++) {
-        shards[i] = payload(fragments[i]) + at;
-        if (has_crc(fragments[i])) crcs[i] = crc32(crcs[i], shards[i], size);
-    }
+static void start_reading(lane *lanes, const span *fragments, int k) {
+    for (int i = 0; i < k; i++) lanes[i] = lane_for(((header *)fragments[i].at)->checksum_type);
 }
 
-static bool payloads_are_sound(const span *fragments, int k, const uint32_t *crcs) {
+static bool payloads_are_sound(const span *fragments, int k, const lane *lanes) {
     for (int i = 0; i < k; i++)
-        if (!payload_is_sound(fragments[i], crcs[i])) return false;
+        if (!payload_is_sound(fragments[i], lanes[i].crc32)) return false;
     return true;
 }
 
 bool sp_pyeclib_decode(const sp_plan *plan, sp_spans fragments, size_t length, void *object) {
-    uint8_t *shards[MAX_SHARDS];
-    uint32_t crcs[MAX_SHARDS] = {0};
+    lane lanes[plan->k + plan->outputs];
     size_t shard = shard_size(length, plan->k);
+    start_reading(lanes, fragments, plan->k);
     for (size_t at = 0; at < shard; at += SP_BLOCK_SIZE) {
-        size_t size = smaller(SP_BLOCK_SIZE, shard - at);
-        gather(fragments, plan->k, at, size, shards, crcs);
-        assemble(plan, shards, (span){object, length}, at, size);
+        move_to(at, lanes, fragments, plan->k);
+        assemble(plan, lanes, (span){object, length}, at, smaller(SP_BLOCK_SIZE, shard - at));
     }
-    return payloads_are_sound(fragments, plan->k, crcs);
+    return payloads_are_sound(fragments, plan->k, lanes);
 }
 
 bool sp_pyeclib_rebuild(const sp_pyeclib *code, const sp_plan *plan, sp_spans fragments,
                         size_t length, sp_spans outputs) {
     const span *rebuilt = outputs;
     int k = plan->k;
-    uint8_t *shards[MAX_SHARDS];
-    uint32_t crcs[MAX_SHARDS] = {0};
+    lane lanes[k + plan->outputs], *fresh = lanes + k;
     size_t shard = shard_size(length, k);
+    start_reading(lanes, fragments, k);
+    for (int i = 0; i < plan->outputs; i++) fresh[i] = lane_for(code->checksum_type);
     for (size_t at = 0; at < shard; at += SP_BLOCK_SIZE) {
-        size_t size = smaller(SP_BLOCK_SIZE, shard - at);
-        gather(fragments, k, at, size, shards, crcs);
-        for (int i = 0; i < plan->outputs; i++) shards[k + i] = payload(rebuilt[i]) + at;
-        combine(plan, shards, size);
-        add_to_crcs(code, crcs + k, shards + k, plan->outputs, size);
+        move_to(at, lanes, fragments, k);
+        move_to(at, fresh, rebuilt, plan->outputs);
+        run_pass(plan, lanes, smaller(SP_BLOCK_SIZE, shard - at), length);
     }
     for (int i = 0; i < plan->outputs; i++)
-        write_header(code, rebuilt[i], plan->output_index[i], length, crcs[k + i]);
-    return payloads_are_sound(fragments, k, crcs);
+        write_header(code, rebuilt[i], plan->output_index[i], length, fresh[i].crc32);
+    return payloads_are_sound(fragments, k, lanes);
 }
 
 /* Whether the fragment after the k sources is what the plan, of one output, makes of them. */
 bool sp_pyeclib_agree(const sp_plan *plan, sp_spans sources_then_spare) {
     const span *fragments = sources_then_spare;
     int k = plan->k;
-    uint8_t expected[SP_BLOCK_SIZE], *shards[MAX_SHARDS];
+    uint8_t expected[SP_BLOCK_SIZE], *shards[k + 1];
     size_t shard = fragments[0].size - sizeof(header);
     for (size_t at = 0; at < shard; at += SP_BLOCK_SIZE) {
         size_t size = smaller(SP_BLOCK_SIZE, shard - at);

@@ -6,7 +6,17 @@ from importlib import metadata
 import erasure._native as _native
 from erasure._native import ffi, lib
 
-__all__ = ["blank", "blanks", "check_outputs", "common_size", "ffi", "find_library", "lib", "pin"]
+__all__ = [
+    "blank",
+    "blanks",
+    "check_outputs",
+    "common_size",
+    "ffi",
+    "find_library",
+    "getenv",
+    "lib",
+    "pin",
+]
 
 
 def find_library() -> str:
@@ -31,4 +41,4 @@ if _failure := lib.sp_load_isal(os.fsencode(find_library())):
 
 lib.sp_add_buffer_functions(id(_native))
 pin, blank, blanks = _native.pin, _native.blank, _native.blanks
-common_size, check_outputs = _native.common_size, _native.check_outputs
+common_size, check_outputs, getenv = _native.common_size, _native.check_outputs, _native.getenv

@@ -1,7 +1,6 @@
 """The object to which pyeclib's `ECDriver` hands every call."""
 
 import operator
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from pyeclib.ec_iface import (
 )
 
 from erasure._buffers import Buffer, byte_view
-from erasure._isal import blank, blanks, ffi, lib, pin
+from erasure._isal import blank, blanks, ffi, getenv, lib, pin
 from erasure._matrices import independent_rows
 from erasure._plans import Plan, planner_for
 from erasure.pyeclib._errors import check_sizes, failure
@@ -41,8 +40,9 @@ def _integers(values: Iterable[int], limit: float, call: str) -> list[int]:
         numbers = list(map(operator.index, values))
     except TypeError:
         raise failure(ECInvalidParameter, call) from None
-    if numbers and (min(numbers) < 0 or max(numbers) >= limit):
-        raise failure(ECInvalidParameter, call)
+    for number in numbers:
+        if not 0 <= number < limit:
+            raise failure(ECInvalidParameter, call)
     return numbers
 
 
@@ -194,7 +194,7 @@ class Backend:
     def _code_for_writing(self) -> Any:
         self._check_open()
         # Ask at every call, as liberasurecode does: Swift decides after it has made its drivers.
-        legacy = os.environ.get("LIBERASURECODE_WRITE_LEGACY_CRC", "") not in ("", "0")
+        legacy = getenv(b"LIBERASURECODE_WRITE_LEGACY_CRC") not in (b"", b"0")
         return self._legacy_code if legacy else self._code
 
     def _fragment_size(self, length: int) -> int:
