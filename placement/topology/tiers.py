@@ -12,6 +12,7 @@ from placement.topology.sizes import GIB, KIB, MIB, parse_size
 
 MAX_WIDTH = 64
 BLOCK_HEADROOM = 4 * KIB
+SHARD_PER_HEADROOM = 15 * MIB  # The header and checksums of a shard this long fill one headroom.
 
 
 @frozen
@@ -85,7 +86,8 @@ class Tier:
     @property
     def large_block(self) -> int:
         """Bytes in the block that holds one fragment of a full stripe."""
-        return -(-self.stripe_size // self.scheme.k) + BLOCK_HEADROOM
+        shard = -(-self.stripe_size // self.scheme.k)
+        return shard + BLOCK_HEADROOM * (1 + shard // SHARD_PER_HEADROOM)
 
     @property
     def small_block(self) -> int:

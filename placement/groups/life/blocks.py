@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from placement.groups.life.values import BlockClass, Extents, Runs, Span
-from placement.topology.tiers import BLOCK_HEADROOM, Tier
+from placement.topology.tiers import Tier
 
 HEADER_ALLOWANCE = 256
 BYTES_PER_CHECKSUM_BYTE = 256
@@ -19,6 +19,7 @@ class Geometry:
         self.tier = tier
         self.k, self.quorum = tier.scheme.k, tier.write_quorum
         self.large_block, self.small_block = tier.large_block, tier.small_block
+        self.headroom = self.large_block - -(-tier.stripe_size // self.k)
         self.extent_bytes = tier.extent_bytes
         self.large_per_extent = self.extent_bytes // self.large_block
         self.small_per_extent = self.extent_bytes // self.small_block
@@ -30,7 +31,7 @@ class Geometry:
         if not rest:
             return stripes, 0
         shard = -(-rest // self.k)
-        fragment = shard + min(BLOCK_HEADROOM, HEADER_ALLOWANCE + shard // BYTES_PER_CHECKSUM_BYTE)
+        fragment = shard + min(self.headroom, HEADER_ALLOWANCE + shard // BYTES_PER_CHECKSUM_BYTE)
         small = -(-fragment // self.small_block)
         return (stripes, small) if small * self.small_block < self.large_block else (stripes + 1, 0)
 
@@ -88,6 +89,10 @@ class BlockMap(list[int]):
                     del self[index]
                 else:
                     self.insert(index, edge)
+
+    def is_taken_twice(self) -> bool:
+        """Whether two runs overlap. Blocks that were flipped twice look free, but were counted."""
+        return sum(self[1::2]) - sum(self[::2]) != self.taken
 
     def lowest_free(self, count: int) -> Runs:
         """Return the first `count` free blocks. They need not be neighbours."""
