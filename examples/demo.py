@@ -1,13 +1,12 @@
 """Store real files on three racks, lose a rack, read everything back, and rebuild what was lost."""
 
-import hashlib
 import itertools
 import shutil
 import sys
 import sysconfig
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from object_store import ObjectStore
@@ -16,7 +15,8 @@ import placement
 from placement.groups import DiskChanged
 
 TOPOLOGY = Path(__file__).with_name("three-racks.yaml")
-MEGABYTES = 100
+MEGABYTES = 50
+BUNDLE = 16_000_000
 LOST_RACK = "r2"
 
 
@@ -32,8 +32,8 @@ def library_files(size):
     ):
         if size <= 0:
             break
-        if path.stat().st_size <= MEGABYTES * 100_000:
-            files[f"{len(files)}/{path.name}"] = path
+        if path.stat().st_size <= BUNDLE // 4:
+            files[f"{len(files)}/{path.name}"] = path.read_bytes()
             size -= path.stat().st_size
     return files
 
@@ -49,12 +49,16 @@ def print_plan(topology):
         print(f"Every group outlives any one {claim.label}: {'yes' if claim.survives else 'no'}")
 
 
-@contextmanager
-def timed(work, size):
-    start = time.perf_counter()
-    yield
-    seconds = time.perf_counter() - start
-    print(f"{work}: {size / 1e6:.0f} MB in {seconds:.2f} s, {size / 1e6 / seconds:.0f} MB/s")
+def timed(work, job, loads):
+    """Do a job for each object, and print the speed for each kind of object."""
+    results = {}
+    for kind, objects in loads.items():
+        start = time.perf_counter()
+        results |= {name: job(name, data) for name, data in objects.items()}
+        seconds, size = time.perf_counter() - start, sum(map(len, objects.values()))
+        rates = f"{size / 1e6 / seconds:5,.0f} MB/s {len(objects) / seconds:7,.0f} objects/s"
+        print(f"  {work} {kind:24}{rates}")
+    return results
 
 
 def delete_disks(store, instances):
@@ -66,47 +70,45 @@ def delete_disks(store, instances):
     return disks
 
 
-def read_back(store, hashes, size):
-    with timed("Read back", size):
-        wrong = [
-            name for name in hashes if hashlib.sha256(store.get(name)).digest() != hashes[name]
-        ]
-    if wrong:
-        sys.exit(f"{len(wrong)} files differ, among them {wrong[0]}")
-    print(f"All {len(hashes):,} SHA-256 hashes match")
+def read_back(store, loads):
+    matches = timed("read ", lambda name, data: store.get(name) == data, loads)
+    if wrong := [name for name in matches if not matches[name]]:
+        sys.exit(f"{len(wrong)} objects differ, among them {wrong[0]}")
+    print(f"All {len(matches):,} objects match, byte for byte")
 
 
 def main(megabytes=MEGABYTES):
     topology = placement.load(TOPOLOGY)
     print_plan(topology)
     files = library_files(megabytes * 1e6)
-    size = sum(path.stat().st_size for path in files.values())
-    hashes = {name: hashlib.sha256(path.read_bytes()).digest() for name, path in files.items()}
+    whole = b"".join(files.values())
+    bundles = {f"bundle {at}": whole[at : at + BUNDLE] for at in range(0, len(whole), BUNDLE)}
+    loads = {f"{len(whole) / 1e6:.0f} MB in {len(bundles)} bundles": bundles}
+    loads[f"the same in {len(files):,} files"] = files
 
     with (
         tempfile.TemporaryDirectory() as root,
         closing(ObjectStore(root, topology, sync=False)) as store,
     ):
-        print(f"\nStoring {len(files):,} files of Python's library in a folder per disk (no fsync)")
-        with timed("Wrote", size):
-            for name, path in files.items():
-                with path.open("rb") as file:
-                    store.put(name, file)
+        print("\nStoring Python's library twice, in a folder per disk")
+        print("(one thread and no fsync, so these speeds are the software's and not a disk's)")
+        timed("wrote", store.put, loads)
 
         lost = delete_disks(store, [i for i in topology.instances if i.labels["rack"] == LOST_RACK])
         print(f"\nDeleted the folders of all {len(lost)} disks in rack {LOST_RACK}")
-        read_back(store, hashes, size)
+        read_back(store, loads)
 
         print("\nDeclaring those disks failed")
-        with timed("Repaired", size):
-            for disk in lost:
-                store.send(DiskChanged(disk, "failed"))
-            rebuilt = store.repair()
+        start = time.perf_counter()
+        for disk in lost:
+            store.send(DiskChanged(disk, "failed"))
+        rebuilt, seconds = store.repair(), time.perf_counter() - start
+        print(f"Rebuilt {rebuilt:,} fragments on the other racks in {seconds:.2f} s")
         damaged, queued = store.scrub(), list(store.cluster.repairs())
-        print(f"Rebuilt {rebuilt:,} fragments on the other racks; a scrub finds {damaged} bad ones")
+        print(f"A scrub finds {damaged} bad fragments")
         if damaged or queued:
             sys.exit("the repair is not complete")
-        read_back(store, hashes, size)
+        read_back(store, loads)
 
 
 if __name__ == "__main__":

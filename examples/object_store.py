@@ -8,12 +8,13 @@ import errno
 import io
 import json
 import os
-import shutil
 import sqlite3
 import time
 import uuid
 from collections import deque
 from contextlib import suppress
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -29,66 +30,96 @@ CREATE TABLE IF NOT EXISTS objects (name TEXT PRIMARY KEY, id TEXT UNIQUE, manif
 """
 
 
-def codec_for(location):
-    return erasure.Codec(location.tier.scheme.k, location.tier.scheme.m)
+codec_for = cache(lambda scheme: erasure.Codec(scheme.k, scheme.m))
 
 
-def stripes_of(source, encoder):
+@cache
+def folder_name(disk):
+    return f"{quote(disk.instance, '')}+{quote(disk.name, '')}+{disk.incarnation}"
+
+
+def stripes_of(source, encoder, size):
     source.seek(0)
-    while chunk := source.read(1 << 20):
+    while size and (chunk := source.read(min(size, 1 << 20))):
+        size -= len(chunk)
         yield from encoder.push(chunk)
+    if size or source.read(1):
+        raise ValueError("the file changed its size while it was being stored")
     yield from encoder.finish()
 
 
-def sync_folder(path):
-    descriptor = os.open(path, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)
+def on_file(path, flags, call, *arguments):
+    descriptor = os.open(path, flags)
+    try:
+        return call(descriptor, *arguments)
+    finally:
+        os.close(descriptor)
 
 
-class FragmentFile:
-    """One share's fragments of an object, as a file. What cannot be read comes back as zeros."""
+class Fragments:
+    """One object's fragments in the extent files. `failed` has the shares that missed a write."""
 
-    def __init__(self, store, location, share):
-        self.share, self.failed, self.place = share, False, 0
-        self._folder, self._location, self._sync = store.folder(share), location, store.sync
-        size, stripe_size = location.row.size, location.tier.stripe_size
-        fragment_size = codec_for(location).fragment_size
-        self._pitch, full = fragment_size(stripe_size), location.stripes - 1
-        self._length = full * self._pitch + fragment_size(size - full * stripe_size)
+    def __init__(self, store, location, manifest=None):
+        self.location, self.manifest, self.failed = location, manifest, set()
+        self.codec, self._folder = codec_for(location.tier.scheme), store.folder
+        self._writing = os.O_WRONLY | (os.O_DSYNC if store.sync else 0)
 
-    def _pieces(self, size):
-        end = min(self._length, self.place + size)
-        while self.place < end:
-            stripe, start = divmod(self.place, self._pitch)
-            stop = min(self._pitch, start + end - self.place)
-            for span in self._location.spans(stripe, start, stop):
-                self.place += span.size
-                yield self._folder / f"{span.block_class}-{span.extent}", span
+    def spans(self, stripe):
+        size, stripe_size = self.location.row.size, self.location.tier.stripe_size
+        length = min(stripe_size, size - stripe * stripe_size)
+        return self.location.spans(stripe, 0, self.codec.fragment_size(length))
 
-    def read(self, size):
+    def read(self, share, spans):
+        """Return what can be read. The codec notices whatever is missing or wrong."""
         pieces = []
-        for path, span in self._pieces(size):
-            piece = b""
-            with suppress(OSError), open(path, "rb") as extent:
-                extent.seek(span.offset)
-                piece = extent.read(span.size)
-            self.failed |= len(piece) < span.size
-            pieces.append(piece.ljust(span.size, b"\0"))
+        with suppress(OSError):
+            for span in spans:
+                path = f"{self._folder(share)}/{span.block_class}-{span.extent}"
+                pieces.append(on_file(path, os.O_RDONLY, os.pread, span.size, span.offset))
         return b"".join(pieces)
 
-    def write(self, data):
-        source = io.BytesIO(data)
+    def write(self, share, spans, fragment):
+        rest = memoryview(fragment)
+        with suppress(OSError):
+            for span in spans:
+                path = f"{self._folder(share)}/{span.block_class}-{span.extent}"
+                count = on_file(path, self._writing, os.pwrite, rest[: span.size], span.offset)
+                if count < span.size:
+                    break
+                rest = rest[count:]
+        if rest:
+            self.failed.add(share)
+
+    def sound(self, share, stripe):
+        """Return a share's fragment of a stripe, if it passes its checks."""
+        fragment = self.read(share, self.spans(stripe))
+        health = self.codec.verify([fragment], identity=self.manifest.identities[stripe])
+        return None if share.fragment in health.missing else fragment
+
+    def compute(self, stripe, method, *arguments):
+        """Call the codec with the first `k` fragments to be had, and with all if those fail."""
+        spans, identity = self.spans(stripe), self.manifest.identities[stripe]
+        unread = filter(None, (self.read(share, spans) for share in self.location.shares))
+        first = list(islice(unread, self.codec.k))
         try:
-            for path, span in () if self.failed else self._pieces(len(data)):
-                with open(path, "r+b") as extent:
-                    extent.seek(span.offset)
-                    extent.write(source.read(span.size))
-                    extent.flush()
-                    if self._sync:
-                        os.fdatasync(extent)
-        except OSError:
-            self.failed = True
+            return method(first, *arguments, identity=identity)
+        except erasure.NotEnoughFragments:
+            return method([*first, *unread], *arguments, identity=identity)
+
+    def read_range(self, index, offset, size):
+        stripe, start = divmod(offset, self.codec.fragment_size(self.manifest.stripe_size))
+        share = next((each for each in self.location.shares if each.fragment == index), None)
+        return share and self.read(share, self.location.spans(stripe, start, start + size))
+
+    def repair(self, stripe):
+        """Copy each target's fragment if there is a sound copy, and rebuild the others."""
+        sources = {target: self.location.copy_source(target) for target in self.location.targets}
+        made = {target: source and self.sound(source, stripe) for target, source in sources.items()}
+        if lacking := [target for target in made if not made[target]]:
+            rebuilt = self.compute(stripe, self.codec.rebuild, [each.fragment for each in lacking])
+            made.update(zip(lacking, rebuilt, strict=True))
+        for target, fragment in made.items():
+            self.write(target, self.spans(stripe), fragment)
 
 
 class ObjectStore:
@@ -111,14 +142,14 @@ class ObjectStore:
         self._db.close()
 
     def disk_folder(self, disk):
-        return self.root / f"{quote(disk.instance, '')}+{quote(disk.name, '')}+{disk.incarnation}"
+        return self.root / folder_name(disk)
 
     def folder(self, share):
-        return self.disk_folder(share.disk) / f"{share.group}.{share.serial}"
+        return f"{self.root}/{folder_name(share.disk)}/{share.group}.{share.serial}"
 
     def put(self, name, source, storage_class="standard"):
         """Store bytes or a seekable binary file. A full store raises OSError with ENOSPC."""
-        source = io.BytesIO(source) if isinstance(source, bytes) else source
+        source = source if hasattr(source, "read") else io.BytesIO(source)
         size, owners = source.seek(0, os.SEEK_END), self.cluster.owners()
         error = OSError(errno.ENOSPC, "no instance is online")
         for _ in owners:  # They take turns, and another may have room when one has none.
@@ -140,23 +171,18 @@ class ObjectStore:
         id_, manifest, inline = self._find("name", name)
         if manifest is None:
             return iter([inline])
-        location = self.cluster.locate(id_)
-        return erasure.decode_stream(codec_for(location), self._files(location), manifest=manifest)
+        stored = Fragments(self, self.cluster.locate(id_), manifest)
+        return (stored.compute(n, stored.codec.decode) for n in range(stored.location.stripes))
 
     def get(self, name, start=None, stop=None):
         """Return an object, or a slice of it, for which only the blocks needed are read."""
-        id_, manifest, _ = self._find("name", name)
-        if manifest is None or start is stop is None:
-            return b"".join(self.stream(name))[start:stop]
-        location = self.cluster.locate(id_)
-        files = {file.share.fragment: file for file in reversed(self._files(location))}
-
-        def read(fragment, offset, size):
-            files[fragment].place = offset
-            return files[fragment].read(size)
-
-        lost = set(range(location.tier.scheme.width)) - files.keys()
-        return erasure.read_range(codec_for(location), manifest, read, start, stop, lost=lost)
+        if start is stop is None:
+            return b"".join(self.stream(name))
+        id_, manifest, inline = self._find("name", name)
+        if manifest is None:
+            return inline[start:stop]
+        stored = Fragments(self, self.cluster.locate(id_), manifest)
+        return erasure.read_range(stored.codec, manifest, stored.read_range, start, stop)
 
     def delete(self, name):
         id_, *_ = self._find("name", name)
@@ -167,14 +193,9 @@ class ObjectStore:
         """Verify every fragment, queue the bad ones for repair, and return how many there are."""
         count = 0
         for (id_,) in self._db.execute("SELECT id FROM objects WHERE inline IS NULL").fetchall():
-            location, manifest, bad = self.cluster.locate(id_), self._find("id", id_)[1], set()
-            codec, files = codec_for(location), self._files(location)
-            try:
-                for health in erasure.verify_stream(codec, files, manifest=manifest):
-                    faults = (each for each in health.set_aside if each.reason != "repeated")
-                    bad.update(files[fault.position].share for fault in faults)
-            except erasure.StreamError:
-                bad.update(location.shares)
+            location = self.cluster.locate(id_)
+            stored, stripes = Fragments(self, location, self._find("id", id_)[1]), location.stripes
+            bad = {s for s in location.shares for n in range(stripes) if not stored.sound(s, n)}
             self.send(groups.Damaged(location, bad))
             count += len(bad)
         return count
@@ -238,21 +259,18 @@ class ObjectStore:
             return id_, erasure.Manifest(*json.loads(text)) if inline is None else None, inline
         raise KeyError(value)
 
-    def _files(self, location):
-        return [FragmentFile(self, location, share) for share in location.shares]
-
     def _carry_out(self, action):
         """Return the events that answer an action."""
         match action:
             case groups.Allocate():
                 return self._allocate(action)
             case groups.Release(share, keep):
-                for path in self.folder(share).glob("*-*"):
+                for path in Path(self.folder(share)).glob("*-*"):
                     block_class, number = path.name.split("-")
                     if int(number) >= getattr(keep, block_class):
                         path.unlink()
                 with suppress(OSError):
-                    self.folder(share).rmdir()
+                    os.rmdir(self.folder(share))
                 return [groups.Done(action)]
             case groups.Put():
                 return self._write(action)
@@ -267,15 +285,16 @@ class ObjectStore:
         return []
 
     def _allocate(self, action):
-        folder = self.folder(action.share)
+        folder = Path(self.folder(action.share))
         try:
             folder.mkdir(exist_ok=True)
             for block_class in "large", "small":
                 for number in range(getattr(action.extents, block_class)):
-                    with open(folder / f"{block_class}-{number}", "ab") as extent:
-                        os.posix_fallocate(extent.fileno(), 0, action.extent_bytes)
+                    with open(f"{folder}/{block_class}-{number}", "ab", 0) as extent:
+                        if extent.tell() < action.extent_bytes:
+                            os.posix_fallocate(extent.fileno(), 0, action.extent_bytes)
             for path in (folder, folder.parent) if self.sync else ():
-                sync_folder(path)
+                on_file(path, os.O_RDONLY, os.fsync)
         except OSError:
             return self._absent([action.share]) or [groups.Refused(action)]
         return [groups.Done(action)]
@@ -283,38 +302,29 @@ class ObjectStore:
     def _absent(self, shares):
         """Report the disks whose folders are gone. Only the operator declares one failed."""
         gone = (share.disk for share in shares if not self.disk_folder(share.disk).is_dir())
-        return [groups.DiskChanged(disk, "unreachable") for disk in gone]
+        return [groups.DiskChanged(disk, "unreachable") for disk in sorted(gone)]
 
     def _write(self, put):
-        upload, files = self._upload, self._files(put)
-        encoder = erasure.StreamEncoder(codec_for(put), put.tier.stripe_size)
+        upload, stored = self._upload, Fragments(self, put)
+        encoder = erasure.StreamEncoder(stored.codec, put.tier.stripe_size)
         try:
-            for fragments in stripes_of(upload.source, encoder):
-                for file in files:
-                    file.write(fragments[file.share.fragment])
-            if encoder.manifest.length != put.row.size:
-                raise ValueError("the file changed its size while it was being stored")
+            for stripe, fragments in enumerate(stripes_of(upload.source, encoder, put.row.size)):
+                spans = stored.spans(stripe)
+                for share in put.shares:
+                    stored.write(share, spans, fragments[share.fragment])
         except Exception as error:
             upload.error = error
             return [groups.Delete(put.row.id), groups.Written(put)]
-        upload.manifest, missed = encoder.manifest, [file.share for file in files if file.failed]
-        return [*self._absent(missed), groups.Written(put, missed)]
+        upload.manifest = encoder.manifest
+        return [*self._absent(stored.failed), groups.Written(put, stored.failed)]
 
     def _repair(self, repair):
-        codec, manifest = codec_for(repair), self._find("id", repair.row.id)[1]
-        lacking = [target for target in repair.targets if not self._copy(repair, target)]
-        sinks = {share.fragment: FragmentFile(self, repair, share) for share in lacking}
+        stored = Fragments(self, repair, self._find("id", repair.row.id)[1])
         try:
-            if sinks:
-                erasure.rebuild_stream(codec, self._files(repair), sinks, manifest=manifest)
-            lacking = [file.share for file in sinks.values() if file.failed]
+            for stripe in range(repair.stripes):
+                stored.repair(stripe)
         except erasure.ErasureError as error:
             self._log(f"object {repair.row.id} cannot be repaired: {error}")
-        self._mended += len(repair.targets) - len(lacking)
-        return [*self._absent(lacking), groups.Repaired(repair, lacking)]
-
-    def _copy(self, repair, target):
-        if source := repair.copy_source(target):
-            original, copy = FragmentFile(self, repair, source), FragmentFile(self, repair, target)
-            shutil.copyfileobj(original, copy)
-        return source and not (original.failed or copy.failed)
+            stored.failed.update(repair.targets)
+        self._mended += len(repair.targets) - len(stored.failed)
+        return [*self._absent(stored.failed), groups.Repaired(repair, stored.failed)]

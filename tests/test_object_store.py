@@ -20,9 +20,7 @@ from examples.object_store import ObjectStore
 from placement import Disk
 from placement.groups import DiskAdded, DiskChanged, Extents, InstanceChanged, Joined, Tick
 from placement.groups.life.rows import DiskRow
-from placement.testing.cluster_checks import check_cluster, check_settled
-from placement.testing.life_simulator import simulate_life
-from placement.testing.life_steps import schedule
+from placement.testing import check_cluster, check_settled, life_schedule, simulate_life
 from tests.life.clusters import KIB, STRIPE, TOPOLOGIES, hosts, instance
 
 EXAMPLES = Path(object_store.__file__).parent
@@ -76,7 +74,7 @@ class Tested(ObjectStore):
     def damage(self, name, fragment, stripe=0):
         location = self.cluster.locate(self._find("name", name)[0])
         [span] = location.spans(stripe, 60, 61)
-        path = self.folder(location.shares[fragment]) / f"{span.block_class}-{span.extent}"
+        path = Path(self.folder(location.shares[fragment]), f"{span.block_class}-{span.extent}")
         data = bytearray(path.read_bytes())
         data[span.offset] ^= 1
         path.write_bytes(data)
@@ -193,13 +191,29 @@ def test_a_disk_is_lost_and_then_a_host(store):
 
 
 def test_a_draining_disk_is_copied_and_ends_empty(store, monkeypatch):
-    monkeypatch.delattr(object_store.erasure, "rebuild_stream")
+    monkeypatch.delattr(object_store.erasure.Codec, "rebuild")
     disk = store.disks("default_2_1")[1]
     store.send(DiskChanged(disk, "draining"))
     store.add("meanwhile", 3 * STRIPE)
     assert store.repair()
     assert list(store.disk_folder(disk).iterdir()) == []
     store.assert_healthy()
+
+
+def test_a_corrupt_fragment_is_rebuilt_and_not_copied_off_a_draining_disk(store):
+    store.damage("object 9", 1, stripe=2)
+    location = store.cluster.locate(store._find("name", "object 9")[0])
+    store.send(DiskChanged(location.shares[1].disk, "draining"))
+    assert store.repair()
+    store.assert_healthy()
+
+
+def test_a_stripe_whose_checksums_outgrow_the_usual_headroom(tmp_path):
+    sizes = {"stripe_size": "17MiB", "pg_size_max": "64MiB", "spare_extents": 0}
+    store = Tested(tmp_path, hosts(2, "a", "1GiB", scheme="1+1", **sizes))
+    store.put("large", data := bytearray(content("large", 17 << 20)))
+    assert (store.get("large") == data, store.scrub()) == (True, 0)
+    store.close()
 
 
 def test_an_instance_is_expelled_and_its_successor_gets_its_place_back(store):
@@ -231,7 +245,7 @@ def killed(store, work, after):
 
             return call
 
-        object_store.FragmentFile.write = fatal(object_store.FragmentFile.write)
+        object_store.Fragments.write = fatal(object_store.Fragments.write)
         reopened._apply, reopened._carry_out = fatal(reopened._apply), fatal(reopened._carry_out)
         work(reopened)
 
@@ -314,7 +328,7 @@ class Simulated:
 
 @pytest.mark.parametrize("seed", range(len(TOPOLOGIES)))
 def test_it_survives_seeded_schedules(tmp_path, seed):
-    assert simulate_life(Simulated(tmp_path, TOPOLOGIES[seed]), schedule(seed)) == []
+    assert simulate_life(Simulated(tmp_path, TOPOLOGIES[seed]), life_schedule(seed)) == []
 
 
 def run(tmp_path, *arguments):
@@ -325,7 +339,7 @@ def run(tmp_path, *arguments):
 def test_the_demo(tmp_path):
     printed = run(tmp_path, "demo.py", "3")
     assert "outlives any one rack: yes" in printed
-    assert printed.count("hashes match") == 2
+    assert printed.count("objects match") == 2
 
 
 def test_f5_the_prometheus_example(tmp_path):

@@ -1,6 +1,11 @@
 """Strategies, checkers and simulators for testing placements. Needs the `testing` extra."""
 
+from placement.testing.cluster_checks import check_change, check_cluster, check_settled
+from placement.testing.failure_strategies import failure_sequences
 from placement.testing.group_checks import check_groups
+from placement.testing.life_model import ModelStore
+from placement.testing.life_simulator import SimulatedStore, simulate_life
+from placement.testing.life_steps import Step, life_schedule
 from placement.testing.map_checks import check_map, fair_shares
 from placement.testing.map_strategies import membership_changes, node_lists, vbucket_maps
 from placement.testing.plan_checks import check_plan
@@ -19,21 +24,30 @@ from placement.testing.violation import Violation
 
 __all__ = [
     "Machine",
+    "ModelStore",
     "RebalanceOutcome",
     "ReferenceNode",
     "Scenario",
     "SimulatedNode",
+    "SimulatedStore",
+    "Step",
     "Violation",
+    "check_change",
+    "check_cluster",
     "check_groups",
     "check_map",
     "check_plan",
+    "check_settled",
     "damaged_topologies",
+    "failure_sequences",
     "fair_shares",
+    "life_schedule",
     "membership_changes",
     "multi_site_topologies",
     "node_lists",
     "random_scenario",
     "refused_topologies",
+    "simulate_life",
     "simulate_rebalance",
     "symmetric_topologies",
     "topologies",

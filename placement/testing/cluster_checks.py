@@ -4,107 +4,43 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import Any, Literal, TypeVar
 
 from placement.groups.life.rows import (
     ChainRow,
-    DiskRow,
-    ErrandRow,
     GroupRow,
     InstanceRow,
     ObjectRow,
     RestingRow,
     Row,
-    SettingsRow,
-    SpaceRow,
-    TierRow,
     WaitingRow,
 )
 from placement.groups.life.values import DiskId
+from placement.testing.life_snapshot import Snapshot
 from placement.testing.violation import Violation
-from placement.topology.positions import Position
-from placement.topology.values import Pairs
 
-Kind = TypeVar("Kind")
 # A group may pass through several states in one event, but never go back.
 _ORDER_OF_STATES = ("new", "active", "sealed", "draining")
 
 
-class Snapshot:
-    """A cluster's rows, sorted by type."""
-
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self._rows: defaultdict[type, list[Any]] = defaultdict(list)
-        for row in rows:
-            self._rows[type(row)].append(row)
-        self.settings = next(iter(self.all(SettingsRow)), SettingsRow((), 0, ()))
-        self.tiers = {row.tier.name: row for row in self.all(TierRow)}
-        self.instances = {(r.instance.name, r.incarnation): r for r in self.all(InstanceRow)}
-        self.live = {n: r for (n, _), r in self.instances.items() if r.instance.state != "expelled"}
-        self.disks = {row.id: row for row in self.all(DiskRow)}
-        self.groups = {row.id: row for row in self.all(GroupRow)}
-        self.spaces = {row.group: row for row in self.all(SpaceRow)}
-        self.objects = {row.id: row for row in self.all(ObjectRow)}
-        self.stored = [r for r in self.objects.values() if r.state != "writing" and not r.deleted]
-
-    def all(self, kind: type[Kind]) -> list[Kind]:
-        return self._rows[kind]
-
-    def host(self, disk: DiskId) -> InstanceRow:
-        return self.instances[disk.instance, self.disks[disk].holder]
-
-    @cached_property
-    def _domains(self) -> dict[tuple[str, int], Pairs]:
-        return {key: row.instance.domain for key, row in self.instances.items()}
-
-    def disk_domain(self, disk: DiskId) -> tuple[Pairs, str]:
-        return self._domains[disk.instance, self.disks[disk].holder], self.disks[disk].disk.bay
-
-    def position(self, disk: DiskId) -> Position:
-        place = self.host(disk).position
-        return Position(place.replicaset, place.number, self.disks[disk].disk.bay)
-
-    def condition(self, disk: DiskId) -> Literal["gone", "away", "here"]:
-        states = {self.disks[disk].disk.state, self.host(disk).instance.state}
-        if self.disks[disk].removed or states & {"failed", "expelled"}:
-            return "gone"
-        return "away" if states & {"offline", "maintenance", "unreachable"} else "here"
-
-    def leaving(self, disk: DiskId) -> bool:
-        return self.condition(disk) == "gone" or self.disks[disk].disk.state == "draining"
-
-    def holders(self, row: ObjectRow) -> list[DiskId]:
-        """Return the members that have a good fragment of an object and are not gone."""
-        group = self.groups[row.group]
-        holding = (d for d, s in zip(group.members, group.serials, strict=True) if s in row.held)
-        return [disk for disk in holding if self.condition(disk) != "gone"]
-
-    def k(self, row: ObjectRow) -> int:
-        return self.tiers[self.groups[row.group].tier].tier.scheme.k
-
-    def given(self) -> Counter[DiskId]:
-        """Return the bytes that each disk has been asked for and has not given back."""
-        given: Counter[DiskId] = Counter()
-        for group in self.groups.values():
-            for disk in (*group.members, *(move.share.disk for move in group.moves)):
-                given[disk] += group.asked.total * self.tiers[group.tier].tier.extent_bytes
-        for errand in self.all(ErrandRow):
-            extent = self.tiers[errand.tier].tier.extent_bytes
-            given[errand.share.disk] += max(0, -errand.change) * extent
-        return given
-
-
 def check_cluster(rows: Iterable[Row]) -> list[Violation]:
     """Return the rules that a state breaks. These hold after every event."""
-    view = Snapshot(rows)
-    found = [each for group in view.groups.values() for each in _check_group(view, group)]
+    return check_snapshot(Snapshot(rows))
+
+
+def check_snapshot(view: Snapshot) -> list[Violation]:
+    found = []
+    for group in view.groups.values():
+        if view.sound_groups.get(group.id) is not group:
+            if broken := list(_check_group(view, group)):
+                found += broken
+            else:
+                view.sound_groups[group.id] = group
     return [*found, *_check_chains(view), *_check_extents(view), *_check_blocks(view)]
 
 
 def check_change(before: Iterable[Row], after: Iterable[Row]) -> list[Violation]:
     """Return the rules broken on the way from one state to the one after the next event."""
-    return list(_check_change(Snapshot(before), Snapshot(after)))
+    return list(check_succession(Snapshot(before), Snapshot(after)))
 
 
 def check_settled(rows: Iterable[Row]) -> list[Violation]:
@@ -121,14 +57,17 @@ def _check_group(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
         {view.disk_domain(d) for _, d in places}
     ):
         yield Violation("G3", f"two members of {name} share a disk domain")
-    if {view.host(disk).instance.site for _, disk in places} != {group.site}:
+    if {view.places[disk].site for _, disk in places} != {group.site}:
         yield Violation("T1", f"{name} has a member outside its site")
     if group.site not in view.settings.sites:
         yield Violation("T1", f"{name} is on a site that was not there at formation")
     if tier.subdomains is None or {view.disks[d].disk.tier for _, d in places} != {group.tier}:
         yield Violation("T2", f"{name} has a member outside its tier, or the tier is not recorded")
     placed = enumerate(zip(group.members, group.intended, strict=False))
-    if tuple(i for i, (disk, at) in placed if view.position(disk) != at) != group.off_position:
+    if (
+        tuple(i for i, (disk, at) in placed if view.places[disk].position != at)
+        != group.off_position
+    ):
         yield Violation("F3", f"{name} reports the wrong off_position, {group.off_position}")
     if not view.settings.formed and (group.off_position or group.moves):
         yield Violation("C6", f"{name} is off its plan during initial formation")
@@ -188,18 +127,19 @@ def _check_blocks(view: Snapshot) -> Iterator[Violation]:
             yield Violation("S4", f"group {group.id} holds more than pg_size_max")
 
 
-def _check_change(old: Snapshot, new: Snapshot) -> Iterator[Violation]:
+def check_succession(old: Snapshot, new: Snapshot) -> Iterator[Violation]:
     if old.settings.sites not in ((), new.settings.sites):
         yield Violation("T1", "the set of sites changed")
     for group in new.groups.values():
-        if group.id in old.groups:
+        if group.id not in old.groups:
+            yield from _check_birth(new, group) if group.state == "new" else ()
+        elif group is not old.groups[group.id]:
             yield from _check_group_change(old, new, old.groups[group.id], group)
-        elif group.state == "new":
-            yield from _check_birth(new, group)
     for row in new.stored:
-        was, tier = old.objects.get(row.id), new.tiers[new.groups[row.group].tier].tier
-        if was and was.state == "writing" and len(new.holders(row)) < tier.write_quorum:
-            yield Violation("Q1", f"object {row.id} was stored without its quorum")
+        if (was := old.objects.get(row.id)) and was.state == "writing":
+            tier = new.tiers[new.groups[row.group].tier].tier
+            if len(new.holders(row)) < tier.write_quorum:
+                yield Violation("Q1", f"object {row.id} was stored without its quorum")
 
 
 def _check_birth(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
@@ -276,7 +216,7 @@ def _check_settled(view: Snapshot) -> Iterator[Violation]:
 
 
 def _stocks(view: Snapshot, row: InstanceRow, tier: str) -> bool:
-    disks = (disk for disk in view.disks.values() if view.host(disk.id) is row)
+    disks = (disk for disk in view.disks.values() if view.host(disk.id) == row)
     return any(disk.disk.tier == tier and not disk.removed for disk in disks)
 
 

@@ -16,7 +16,8 @@ from placement.groups.life import events
 from placement.groups.life.cluster import Cluster
 from placement.groups.life.rows import Row
 from placement.groups.life.values import DiskId, Extents
-from placement.testing.cluster_checks import Snapshot, check_cluster, check_settled
+from placement.testing.cluster_checks import check_settled, check_snapshot
+from placement.testing.life_snapshot import Snapshot
 from placement.testing.life_steps import MOST_PICK, Step
 from placement.testing.violation import Violation
 from placement.topology.values import DiskState, InstanceState
@@ -69,7 +70,7 @@ class LifeSimulation:
     def __init__(self, store: SimulatedStore) -> None:
         self.store = store
         self.acknowledged: dict[str, bytes] = {}
-        self._puts = 0
+        self._puts, self._readable = 0, True
         self._checked: list[Row] = []
         self._view = Snapshot(store.cluster.rows())
 
@@ -91,23 +92,27 @@ class LifeSimulation:
     def _judge(self, picks: Iterable[int]) -> list[Violation]:
         rows, found = self.store.cluster.rows(), []
         if rows != self._checked:
-            found, self._checked, self._view = check_cluster(rows), rows, Snapshot(rows)
-        view = self._view
-        readable = True
-        for row in view.stored:
-            holders = view.holders(row)
-            if len(holders) < view.k(row):
-                found.append(
-                    Violation("F8", f"object {row.id} is down to {len(holders)} fragments")
-                )
-            readable &= [view.condition(disk) for disk in holders].count("here") >= view.k(row)
+            self._checked, self._view = rows, Snapshot(rows, self._view)
+            found = self._check_state()
         names = list(self.acknowledged)
-        for name in (names[pick % len(names)] for pick in picks) if names and readable else ():
+        for name in (
+            (names[pick % len(names)] for pick in picks) if names and self._readable else ()
+        ):
             try:
                 if self.store.get(name) != self.acknowledged[name]:
                     found.append(Violation("Q2", f"object {name} reads back changed"))
             except Exception as error:
                 found.append(Violation("Q2", f"object {name} cannot be read: {error!r}"))
+        return found
+
+    def _check_state(self) -> list[Violation]:
+        view, self._readable = self._view, True
+        found = check_snapshot(view)
+        for row in view.stored:
+            conditions, k = [view.condition(disk) for disk in view.holders(row)], view.k(row)
+            if (count := len(conditions)) < k:
+                found.append(Violation("F8", f"object {row.id} is down to {count} fragments"))
+            self._readable &= conditions.count("here") >= k
         return found
 
     def _leaks(self) -> list[Violation]:

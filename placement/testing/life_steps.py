@@ -29,7 +29,7 @@ class Step:
     pick: int = 0
 
 
-def schedule(seed: int, length: int = 120) -> list[Step]:
+def life_schedule(seed: int, length: int = 120) -> list[Step]:
     """Return a seeded sequence of writes, deletes, failures and returns."""
     rng = random.Random(seed)
     kinds = rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=length)

@@ -5,12 +5,18 @@ from attrs import evolve
 from hypothesis import find
 
 from placement.groups import DiskChanged, Extents
-from placement.groups.life.rows import GroupRow, ObjectRow
-from placement.testing.cluster_checks import check_change, check_cluster, check_settled
+from placement.groups.life.rows import DiskRow, GroupRow, ObjectRow
+from placement.testing.cluster_checks import (
+    check_change,
+    check_cluster,
+    check_settled,
+    check_snapshot,
+)
 from placement.testing.failure_strategies import failure_sequences
 from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import simulate_life
-from placement.testing.life_steps import schedule
+from placement.testing.life_snapshot import Snapshot
+from placement.testing.life_steps import life_schedule
 from tests.life.clusters import STRIPE, Driver, hosts
 
 
@@ -83,7 +89,7 @@ class Boaster(ModelStore):
 
 
 def test_the_simulator_finds_leaked_extents():
-    found = simulate_life(Hoarder(hosts(4, scheme="2+1", pg_size_max=6 * STRIPE)), schedule(0))
+    found = simulate_life(Hoarder(hosts(4, scheme="2+1", pg_size_max=6 * STRIPE)), life_schedule(0))
     assert {each.rule for each in found} == {"S4"}
 
 
@@ -93,3 +99,14 @@ def test_a_failure_sequence_shrinks_to_the_steps_that_matter():
         return "Q2" in {each.rule for each in found}
 
     assert [step.kind for step in find(failure_sequences(max_size=8), loses_data)] == ["put"]
+
+
+def test_a_verdict_is_not_kept_when_a_group_or_its_disks_change(rows):
+    earlier = Snapshot(rows)
+    assert check_snapshot(earlier) == []
+    for kind, change in (
+        (GroupRow, lambda g: {"off_position": (1,)}),
+        (DiskRow, lambda d: {"disk": evolve(d.disk, subdomain="z")}),
+    ):
+        found = check_snapshot(Snapshot(edited(rows, kind, change), earlier))
+        assert {each.rule for each in found} == {"F3"}

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 from attrs import evolve
 
@@ -6,6 +8,7 @@ from placement import Disk, InputError, Instance, Position, Topology
 from placement.groups import (
     Allocate,
     Cluster,
+    Delete,
     DiskAdded,
     DiskChanged,
     DiskId,
@@ -22,6 +25,7 @@ from placement.groups import (
     Tick,
     TierAdded,
     Write,
+    Written,
 )
 from tests.life.clusters import STRIPE, Driver, hosts, instance, only, racks, sites, tier
 
@@ -204,7 +208,11 @@ def test_t2_a_late_tier_makes_no_group_until_it_passes_its_checks():
 @pytest.mark.parametrize(
     ("event", "message"),
     [
-        (Form(hosts()), "exists already"),
+        (Form(hosts(7)), "exists already"),
+        (Form(hosts(size="1GiB")), "exists already"),
+        (Form(hosts(scheme="2+1")), "exists already"),
+        (Write("\ud800", 99_999, "default_1_1"), "printable"),
+        (Write("a", 99_999, "default_1_1", "30"), "a deadline is"),
         (Joined(instance(7, name="default_1_1")), "another description"),
         (Joined(instance(1), incarnation=1), "free name"),
         (Joined(instance(7), incarnation=3), "incarnation 0, not 3"),
@@ -228,6 +236,29 @@ def test_an_impossible_event_raises_and_changes_nothing(event, message):
     assert driver.cluster == twin.cluster
     assert driver.write(40 * STRIPE) == twin.write(40 * STRIPE)
     assert driver.cluster == twin.cluster
+
+
+def test_a_repeated_form_changes_nothing_however_late():
+    driver = Driver(hosts())
+    driver.send(InstanceChanged("default_1_1", "expelled"))
+    driver.send(Joined(instance(7)))
+    outcome = driver.handle(Form(hosts()))
+    assert (outcome.rows, outcome.actions) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Delete(uuid.UUID(int=1)), "Delete.id must be str, not UUID"),
+        (lambda: Done(None), "Done.action must be Allocate or Release"),
+        (lambda: DiskChanged("default_1_1/sda", "failed"), "must be DiskId"),
+        (lambda: TierAdded(tier(), "GLACIER"), "must be tuple"),
+        (lambda: Written(Driver(hosts()).write(), missed=[0]), "expected a Share, not 0"),
+    ],
+)
+def test_an_ill_typed_event_cannot_be_made(make, message):
+    with pytest.raises(TypeError, match=message):
+        make()
 
 
 def test_nothing_but_form_starts_a_cluster():

@@ -1,7 +1,6 @@
 from collections import Counter
 
 import pytest
-from attrs import evolve
 
 from placement import Disk
 from placement.groups import (
@@ -62,7 +61,7 @@ def test_f1_first_the_planned_position():
     driver.send(DiskChanged(stand_in, "failed"))
     driver.repair()
     assert (driver.row().members[1], driver.row().off_position) == (
-        evolve(planned, incarnation=1),
+        planned._replace(incarnation=1),
         (),
     )
 
@@ -162,7 +161,7 @@ def test_f3_f4_f5_only_restore_placement_moves_a_group_back():
     driver.send(new_disk(disk, size=80 * KIB))
     assert driver.cluster.group(0).off_reason == "position_full"
     driver.send(RestorePlacement())
-    small = evolve(disk, incarnation=1)
+    small = disk._replace(incarnation=1)
     driver.send(DiskChanged(small, "failed"))
     driver.send(new_disk(small))
     location = driver.cluster.locate("o0")
@@ -230,7 +229,9 @@ def test_f7_a_successor_takes_the_ownerless_groups_and_continues_the_chain():
     assert driver.row().owner == OWNER
     # Its disks have the old names and none of the data, which another site must supply.
     assert driver.cluster.locate("o0").shares == ()
-    [repair] = only(Repair, driver.repair())
+    assert (driver.repair(), driver.cluster.unreadable()) == ([], ["o0"])
+    [repair] = only(Repair, driver.send(StartRepair("o0", fetched=True)))
+    assert driver.cluster.unreadable() == []
     assert {target.disk.incarnation for target in repair.targets} == {1}
     assert [driver.row(driver.write().row.group).n for _ in range(2)] == [0, 1]
 
@@ -263,6 +264,24 @@ def test_f8_a_member_is_replaced_only_when_every_fragment_is_reported():
     [repair] = driver.send(StartRepair("o1"))
     assert [each.share for each in only(Release, driver.send(Repaired(repair)))] == [old]
     assert driver.row().share(1) == repair.targets[0]
+
+
+def test_f8_an_object_below_k_fragments_is_only_copied_until_enough_are_back():
+    driver = with_object(hosts(9))
+    members = driver.row().members
+    for fragment, state in (1, "failed"), (2, "unreachable"), (3, "unreachable"):
+        driver.send(DiskChanged(members[fragment], state))
+    assert (list(driver.cluster.repairs()), driver.send(StartRepair("o0"))) == ([], [])
+    assert [driver.cluster.unreadable(name) for name in (OWNER, "default_2_1")] == [["o0"], []]
+
+    driver.send(DiskChanged(members[4], "draining"))
+    [copy] = only(Repair, driver.repair())
+    assert [target.fragment for target in copy.targets] == [4]
+
+    driver.send(DiskChanged(members[2], "active"))
+    assert driver.cluster.unreadable() == []
+    [repair] = only(Repair, driver.repair())
+    assert [target.fragment for target in repair.targets] == [1]
 
 
 def test_f8_the_least_redundant_objects_are_repaired_first():

@@ -20,11 +20,12 @@ from placement.groups import (
     from_json,
     to_json,
 )
+from placement.groups.life.rows import ROW_TYPES
 from placement.testing.life_model import ModelStore
-from placement.testing.life_simulator import simulate_life
-from placement.testing.life_steps import schedule
+from placement.testing.life_simulator import LifeSimulation, simulate_life
+from placement.testing.life_steps import life_schedule
 from tests.fuzzing import fuzz
-from tests.life.clusters import STRIPE, hosts
+from tests.life.clusters import STRIPE, TOPOLOGIES, hosts
 
 GOLDEN = Path(__file__).with_name("cluster-v1.json")
 
@@ -48,7 +49,7 @@ def test_rows_load_in_any_order_and_from_any_editor():
 
 def test_events_and_actions_travel_as_json():
     store = ModelStore(hosts(4, scheme="2+2", pg_size_max=6 * STRIPE), seed=1)
-    assert simulate_life(store, schedule(1, 200)) == []
+    assert simulate_life(store, life_schedule(1, 200)) == []
     values = [each for event, _, outcome in store.history for each in (event, *outcome.actions)]
     assert len({type(value) for value in values}) > 25
     assert [from_json(to_json(value)) for value in values] == values
@@ -63,7 +64,7 @@ def test_events_and_actions_travel_as_json():
         ('"type":"SpaceRow"', '"type":"Spaceship"', "row .*Spaceship"),
         ('"closed":true', '"closed":"no"', "expected bool.*closed"),
         ('"closed":true', '"shut":true', "shut"),
-        ('"large":[[4,5]]', '"large":[[2,3]]', "block 2 of group 0 is given twice"),
+        ('"large":[[4,5]]', '"large":[[2,3]]', "a block of group 0 is given twice"),
         ('"large":[[4,5]]', '"large":[[40,41]]', "ObjectRow.*does not fit"),
         ('"next_group":', '"next_group":-', "SettingsRow.*does not fit"),
     ],
@@ -101,3 +102,16 @@ def test_every_name_of_the_package_is_offered():
 def test_planning_alone_does_not_load_the_state_machines():
     code = "import placement, sys; sys.exit('placement.groups.life' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_row_of_any_type_is_refused_if_it_comes_twice():
+    store, kinds = ModelStore(TOPOLOGIES[0]), set()
+    simulation = LifeSimulation(store)
+    for step in life_schedule(0):
+        simulation.apply(step)
+        rows = store.cluster.rows()
+        for kind, row in {type(row): row for row in rows if type(row) not in kinds}.items():
+            kinds.add(kind)
+            with pytest.raises(InputError, match="is repeated"):
+                Cluster([*rows, row])
+    assert kinds == set(ROW_TYPES)

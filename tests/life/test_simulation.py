@@ -1,4 +1,8 @@
-"""Seeded schedules and a Hypothesis machine. STRIPEPLAN_SCHEDULES sets how many seeds are run."""
+"""Seeded schedules and a Hypothesis machine.
+
+STRIPEPLAN_SCHEDULES sets the seeds: a count, such as 100000, or a range, such as 5000:9000.
+One seed in sixteen runs a long schedule; the rest run short ones, which cost a fraction of that.
+"""
 
 import os
 
@@ -8,26 +12,29 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from placement.groups import Cluster
-from placement.testing.cluster_checks import check_change
+from placement.testing.cluster_checks import check_succession
 from placement.testing.failure_strategies import steps
 from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import LifeSimulation, simulate_life
-from placement.testing.life_steps import schedule
+from placement.testing.life_snapshot import Snapshot
+from placement.testing.life_steps import life_schedule
 from tests.life.clusters import TOPOLOGIES
 
-FIRST_SEED = int(os.environ.get("STRIPEPLAN_FIRST_SCHEDULE", "0"))
-SCHEDULES = int(os.environ.get("STRIPEPLAN_SCHEDULES", "48"))
+SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_SCHEDULES", "768").split(":")))
 
 
 def watched(topology, seed):
     """Return a model store whose every event is checked against the state before it."""
-    rows = {}
+    rows, before = {}, Snapshot([])
 
     def watch(store):
-        changed, before = store.history[-1][2].rows, [*filter(None, rows.values())]
+        nonlocal before
+        changed = store.history[-1][2].rows
         rows.update(changed)
         if any(key.startswith(("group", "object", "settings")) for key in changed):
-            assert check_change(before, filter(None, rows.values())) == []
+            after = Snapshot(filter(None, rows.values()), before)
+            assert list(check_succession(before, after)) == []
+            before = after
 
     return ModelStore(topology, seed, watch=watch)
 
@@ -43,10 +50,11 @@ def assert_replays(store):
 
 @pytest.mark.parametrize("kind", range(len(TOPOLOGIES)))
 def test_seeded_schedules(kind):
-    for seed in range(FIRST_SEED + kind, FIRST_SEED + SCHEDULES, len(TOPOLOGIES)):
+    for seed in (seed for seed in SEEDS if seed % len(TOPOLOGIES) == kind):
+        schedule = life_schedule(seed, 20 if seed // len(TOPOLOGIES) % 16 else 120)
         try:
             store = watched(TOPOLOGIES[kind], seed)
-            assert simulate_life(store, schedule(seed)) == []
+            assert simulate_life(store, schedule) == []
             assert_replays(store)
         except Exception as error:
             raise AssertionError(f"seed {seed}: {error!r:.300}") from error

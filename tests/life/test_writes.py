@@ -76,6 +76,16 @@ def test_the_blocks_hold_the_codecs_fragments(k, stripe_size, size, inline_max):
     assert small * tier.small_block < tier.large_block
 
 
+@pytest.mark.parametrize("mebibytes", [1, 14, 15, 16, 29, 30, 1000, 100_000])
+def test_the_headroom_grows_only_for_shards_whose_checksums_need_it(mebibytes):
+    for shard in (mebibytes << 20) - 1, mebibytes << 20:
+        tier, codec = Tier("t", "1+1", stripe_size=shard), Codec(1, 1)
+        assert codec.fragment_size(shard) <= tier.large_block
+        assert (tier.large_block == shard + 4 * KIB) == (shard < 15 << 20)
+        _, small = Geometry(tier).blocks(short := shard * 9 // 10)
+        assert codec.fragment_size(short) <= small * tier.small_block
+
+
 @given(st.lists(st.integers(-8, 8)))
 def test_the_block_map_gives_the_lowest_free_blocks(steps):
     blocks, holders = BlockMap(), []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from placement.groups.life import events, formation, lifecycle, membership, objects, routing, upkeep
@@ -122,9 +123,8 @@ class Cluster:
         state.now, state.journal, state.actions, state.follow_ups = now, [], [], []
         try:
             handler(state, event)
-            if (
-                state.reviews or state.follow_ups or handler is upkeep.review
-            ):  # It may ask to adopt.
+            # A review may ask to adopt.
+            if state.reviews or state.follow_ups or handler is upkeep.review:
                 _follow_up(state, to_the_end)
         except BaseException:
             state.undo()
@@ -140,7 +140,7 @@ class Cluster:
 
     def rows(self) -> list[Row]:
         """Return every row, by key."""
-        return sorted(self._state.all_rows(), key=lambda row: row.key)
+        return sorted(self._state.all_rows(), key=attrgetter("key"))
 
     def to_json(self) -> str:
         """Return the whole state as versioned JSON."""
@@ -204,6 +204,10 @@ class Cluster:
     def repairs(self, owner: str | None = None) -> Iterator[str]:
         """Yield the objects that need `StartRepair`, least redundant first (F8)."""
         return objects.repair_queue(self._state, owner)
+
+    def unreadable(self, owner: str | None = None) -> list[str]:
+        """Return the objects that have fewer than `k` fragments within reach."""
+        return objects.unreadable(self._state, owner)
 
     def asymmetric_counts(self) -> dict[tuple[str, str], int]:
         """Return the number of asymmetric groups for each site and tier, zeros included (F5)."""

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import pairwise
-from operator import attrgetter
 from typing import Any
 
 from placement.groups.life import rows
+from placement.groups.life.errands import errand_of
 from placement.groups.life.membership import check_topology
 from placement.groups.life.rows import ROW_TYPES, Row
 from placement.groups.life.saving import from_json
 from placement.groups.life.state import State
-from placement.groups.life.values import Extents, Runs
 from placement.topology.errors import InputError
 
 
@@ -26,31 +24,39 @@ def add_checked(state: State, stored: Iterable[Row | str], *, undoable: bool) ->
             raise InputError(f"{type(row).__name__} is not a row")
         by_type[type(row)].append(row)
     for kind in ROW_TYPES:  # Each type refers only to those before it.
-        keys = set()
         for row in by_type[kind]:
-            if not _FITS[kind](state, row) or (key := row.key) in keys:
+            if not _FITS[kind](state, row):
                 raise InputError(f"the row {row!r:.200} is repeated, or does not fit the others")
-            keys.add(key)
             state.put(None, row)
             if not undoable:
                 state.journal.clear()
         if kind is rows.DiskRow and by_type[rows.SettingsRow]:
             check_topology(state)
-    _check_blocks([*by_type[rows.ObjectRow], *by_type[rows.RestingRow]])
+    _check_blocks(state, {row.group for row in by_type[rows.ObjectRow] + by_type[rows.RestingRow]})
 
 
 def _instance(state: State, row: rows.InstanceRow) -> bool:
     clash = row.instance.state != "expelled" and row.instance.name in state.live
+    clash |= (row.instance.name, row.incarnation) in state.instances
     return bool(state.tiers) and not (clash or row.instance.disks or row.position.subdomain)
 
 
 def _disk(state: State, row: rows.DiskRow) -> bool:
     known = (row.id.instance, row.holder) in state.instances and row.disk.tier in state.tiers
-    return known and row.id.name == row.disk.name
+    return known and row.id.name == row.disk.name and row.id not in state.disks
+
+
+def _chain(state: State, row: rows.ChainRow) -> bool:
+    fresh = (row.site, row.tier, row.position) not in state.chains
+    return fresh and row.tier in state.tiers and row.length > 0 and not row.position.subdomain
 
 
 def _group(state: State, row: rows.GroupRow) -> bool:
-    if row.tier not in state.tiers or row.site not in state.settings.sites:
+    if (
+        row.id in state.groups
+        or row.tier not in state.tiers
+        or row.site not in state.settings.sites
+    ):
         return False
     fragments = range(state.tiers[row.tier].tier.scheme.width)
     moved = [move.share for move in row.moves]
@@ -58,21 +64,22 @@ def _group(state: State, row: rows.GroupRow) -> bool:
     return (
         0 <= row.id < state.settings.next_group
         and len(row.members) == len(row.serials) == len(row.intended) == len(fragments)
-        and all(disk in state.disks for disk in (*row.members, *[share.disk for share in moved]))
+        and state.disks.keys() >= {*row.members, *[share.disk for share in moved]}
         and all(share.group == row.id and share.fragment in fragments for share in moved)
         and all(fragment in fragments for fragment in row.off_position)
         and len(set(serials)) == len(serials)
         and max(serials) < row.next_serial
         and row.n >= 0
         and row.asked.covers(row.extents)
-        and row.extents.covers(Extents())
+        and min(row.extents.large, row.extents.small) >= 0
         and not (row.state == "new" and (row.site, row.tier, row.chain) in state.forming)
     )
 
 
 def _errand(state: State, row: rows.ErrandRow) -> bool:
     group = state.groups.get(row.share.group)
-    return bool(group and group.tier == row.tier and row.change and row.share.disk in state.disks)
+    known = group and group.tier == row.tier and row.share.disk in state.disks
+    return bool(known and row.change and not errand_of(state, row.share))
 
 
 def _space(state: State, row: rows.SpaceRow) -> bool:
@@ -86,7 +93,8 @@ def _space(state: State, row: rows.SpaceRow) -> bool:
 
 
 def _waiting(state: State, row: rows.WaitingRow) -> bool:
-    return row.tier in state.tiers and 0 < row.size <= state.tiers[row.tier].tier.pg_size_max
+    fresh = row.id not in state.waiting and row.tier in state.tiers
+    return fresh and 0 < row.size <= state.tiers[row.tier].tier.pg_size_max
 
 
 def _object(state: State, row: rows.ObjectRow) -> bool:
@@ -118,26 +126,28 @@ def _within(row: rows.ObjectRow | rows.RestingRow, space: rows.SpaceRow) -> bool
     return all(0 <= start < stop <= end for runs, end in classes for start, stop in runs)
 
 
-def _check_blocks(takers: list[rows.ObjectRow | rows.RestingRow]) -> None:
-    for block_class in "large", "small":
-        runs: Callable[[object], Runs] = attrgetter(block_class)
-        taken = sorted((row.group, *run) for row in takers for run in runs(row))
-        for (group, _, stop), (next_group, start, _) in pairwise(taken):
-            if group == next_group and start < stop:
-                raise InputError(f"{block_class} block {start} of group {group} is given twice")
+def _check_blocks(state: State, groups: set[int]) -> None:
+    for group in sorted(groups):
+        ledger = state.ledgers[group]
+        if ledger.large.is_taken_twice() or ledger.small.is_taken_twice():
+            raise InputError(f"a block of group {group} is given twice")
 
 
 _FITS: dict[type, Callable[[State, Any], bool]] = {
-    rows.SettingsRow: lambda _, row: bool(row.sites) and row.next_group >= 0,
-    rows.TierRow: lambda state, _: bool(state.settings.sites),
+    rows.SettingsRow: lambda state, row: (
+        bool(row.sites and not state.settings.sites) and row.next_group >= 0
+    ),
+    rows.TierRow: lambda state, row: (
+        bool(state.settings.sites) and row.tier.name not in state.tiers
+    ),
     rows.InstanceRow: _instance,
     rows.DiskRow: _disk,
-    rows.ChainRow: lambda state, row: row.tier in state.tiers and row.length > 0,
+    rows.ChainRow: _chain,
     rows.GroupRow: _group,
     rows.ErrandRow: _errand,
     rows.SpaceRow: _space,
     rows.WaitingRow: _waiting,
     rows.ObjectRow: _object,
     rows.RestingRow: _resting,
-    rows.RestartRow: lambda state, _: bool(state.tiers),
+    rows.RestartRow: lambda state, row: bool(state.tiers) and row.owner not in state.restarts,
 }

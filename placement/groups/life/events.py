@@ -7,9 +7,10 @@ cluster and the owners talk to each other.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from attrs import field, frozen
+from attrs import Attribute, field, frozen
 
 from placement.groups.life.actions import Allocate, Location, Put, Release, Repair
 from placement.groups.life.rows import ObjectRow, RestingRow, SpaceRow, WaitingRow
@@ -19,22 +20,37 @@ from placement.topology.tiers import Tier
 from placement.topology.values import Disk, DiskState, Instance, InstanceState, Topology
 
 
+def _is(*kinds: type) -> Callable[[object, Attribute[Any], object], None]:
+    """Return a check of a field's type. An id of another type would silently match nothing."""
+
+    def check(event: object, attribute: Attribute[Any], value: object) -> None:
+        if not isinstance(value, kinds):
+            name, wanted = type(event).__name__, " or ".join(kind.__name__ for kind in kinds)
+            raise TypeError(f"{name}.{attribute.name} must be {wanted}, not {value!r:.80}")
+
+    return check
+
+
 def _shares(shares: Iterable[Share]) -> tuple[Share, ...]:
-    return tuple(shares)
+    listed = tuple(shares)
+    for share in listed:
+        if not isinstance(share, Share):
+            raise TypeError(f"expected a Share, not {share!r:.80}")
+    return listed
 
 
 @frozen
 class Form:
     """Start a cluster. This fixes its sites and its replication factor."""
 
-    topology: Topology
+    topology: Topology = field(validator=_is(Topology))
 
 
 @frozen
 class Joined:
     """A new instance with empty disks. Each reuse of a name is the next `incarnation`."""
 
-    instance: Instance
+    instance: Instance = field(validator=_is(Instance))
     incarnation: int = 0
 
 
@@ -52,7 +68,7 @@ class DiskAdded:
     """A new, empty disk. It takes the place of a failed one with its name or its subdomain."""
 
     instance: str
-    disk: Disk
+    disk: Disk = field(validator=_is(Disk))
     incarnation: int = 0
 
 
@@ -60,7 +76,7 @@ class DiskAdded:
 class DiskChanged:
     """A disk has a new state; `failed` is final. `active` also forgets that it refused extents."""
 
-    disk: DiskId
+    disk: DiskId = field(validator=_is(DiskId))
     state: DiskState
 
 
@@ -68,15 +84,15 @@ class DiskChanged:
 class DiskRemoved:
     """A disk was taken out, with whatever it still held."""
 
-    disk: DiskId
+    disk: DiskId = field(validator=_is(DiskId))
 
 
 @frozen
 class TierAdded:
     """Declare a tier, and the storage classes that pick it, before its disks are added."""
 
-    tier: Tier
-    storage_classes: tuple[str, ...] = ()
+    tier: Tier = field(validator=_is(Tier))
+    storage_classes: tuple[str, ...] = field(default=(), validator=_is(tuple, list))
 
 
 @frozen
@@ -92,14 +108,14 @@ class RestorePlacement:
 class Done:
     """A disk has carried out the action."""
 
-    action: Allocate | Release
+    action: Allocate | Release = field(validator=_is(Allocate, Release))
 
 
 @frozen
 class Refused:
     """A disk has no room for the extents."""
 
-    action: Allocate
+    action: Allocate = field(validator=_is(Allocate))
 
 
 @frozen
@@ -162,7 +178,7 @@ class Write:
 class Written:
     """A `Put` is over, and nothing more will be sent. The `missed` shares lack some of it."""
 
-    put: Put
+    put: Put = field(validator=_is(Put))
     missed: tuple[Share, ...] = field(default=(), converter=_shares)
 
 
@@ -170,29 +186,33 @@ class Written:
 class Delete:
     """Free an object's blocks, or give up its write."""
 
-    id: str
+    id: str = field(validator=_is(str))
 
 
 @frozen
 class Damaged:
     """These shares of a location gave a bad fragment, or none."""
 
-    location: Location
+    location: Location = field(validator=_is(Location))
     shares: tuple[Share, ...] = field(converter=_shares)
 
 
 @frozen
 class StartRepair:
-    """Ask for the `Repair` of an object. Its blocks stay its own until `Repaired`."""
+    """Ask for the `Repair` of an object. Its blocks stay its own until `Repaired`.
 
-    id: str
+    Say `fetched` if you have its data from elsewhere, such as another site, and need no fragment.
+    """
+
+    id: str = field(validator=_is(str))
+    fetched: bool = False
 
 
 @frozen
 class Repaired:
     """A `Repair` is over, and nothing more will be sent. The `missed` targets lack some of it."""
 
-    repair: Repair
+    repair: Repair = field(validator=_is(Repair))
     missed: tuple[Share, ...] = field(default=(), converter=_shares)
 
 

@@ -18,15 +18,17 @@ from placement.groups.life.state import State
 from placement.groups.life.values import DiskId, EventError
 from placement.topology.errors import require_whole
 from placement.topology.positions import Position, instance_positions, replication_factor
-from placement.topology.values import Instance
+from placement.topology.values import Instance, Topology
 
 
 def form(state: State, event: events.Form) -> None:
+    topology = event.topology
     if state.settings.sites:
+        if _is_registered(state, topology):
+            return
         raise EventError(
             "the cluster exists already; change it with Joined, DiskAdded and the like"
         )
-    topology = event.topology
     factor = replication_factor(topology)
     state.put(None, SettingsRow(topology.sites, factor, topology.storage_classes))
     for tier in topology.tiers:
@@ -36,6 +38,23 @@ def form(state: State, event: events.Form) -> None:
         _register(state, instance, position)
     record_tiers(state, checked=False)
     advance_formation(state)
+
+
+def _is_registered(state: State, topology: Topology) -> bool:
+    """Whether the cluster has or had all that a topology names, in whatever state of health."""
+    instances = {evolve(row.instance, state="online") for row in state.instances.values()}
+    disks = {(row.id.instance, evolve(row.disk, state="active")) for row in state.disks.values()}
+    return (
+        topology.sites == state.settings.sites
+        and replication_factor(topology) == state.settings.replication_factor
+        and set(topology.storage_classes) <= set(state.settings.storage_classes)
+        and set(topology.tiers) <= {row.tier for row in state.tiers.values()}
+        and all(
+            evolve(each, disks=(), state="online") in instances
+            and all((each.name, evolve(disk, state="active")) in disks for disk in each.disks)
+            for each in topology.instances
+        )
+    )
 
 
 def joined(state: State, event: events.Joined) -> None:

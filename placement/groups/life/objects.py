@@ -66,13 +66,13 @@ def damaged(state: State, event: events.Damaged) -> None:
 
 def start_repair(state: State, event: events.StartRepair) -> None:
     row = state.objects.get(event.id)
-    if row and (row.state, "repair") in OBJECT:
-        group = state.groups[row.group]
-        if targets := _targets(state, group, row.held):
-            busy = evolve(row, state=OBJECT[row.state, "repair"], revision=row.revision + 1)
-            state.put(row, busy)
-            source = locate(state, busy)
-            state.actions.append(Repair(busy, source.tier, source.shares, targets))
+    if not row or (row.state, "repair") not in OBJECT:
+        return
+    if targets := _feasible_targets(state, row, event.fetched):
+        busy = evolve(row, state=OBJECT[row.state, "repair"], revision=row.revision + 1)
+        state.put(row, busy)
+        source = locate(state, busy)
+        state.actions.append(Repair(busy, source.tier, source.shares, targets))
 
 
 def repaired(state: State, event: events.Repaired) -> None:
@@ -128,14 +128,46 @@ def repair_queue(state: State, owner: str | None) -> Iterator[str]:
         group = state.groups[group_id]
         for held in state.ledgers[group_id].objects if group_id in state.ledgers else ():
             if held is not None and _targets(state, group, held):
-                fragments = {s.fragment for s in state.reach(group).shares if s.serial in held}
-                spare = len(fragments) - state.geometry[group.tier].k
+                spare = _spare(state, group, held)
                 batches.append((spare < 0, spare, group_id, held))
-    for *_, group_id, held in sorted(batches):
+    for short, _, group_id, held in sorted(batches):
         ledger = state.ledgers.get(group_id)
         for each in sorted(ledger.objects.get(held, ())) if ledger else ():
-            if each in state.objects and state.objects[each].state == "stored":
+            row = state.objects.get(each)
+            if row and row.state == "stored" and (not short or _feasible_targets(state, row)):
                 yield each
+
+
+def unreadable(state: State, owner: str | None) -> list[str]:
+    """Return the stored objects with fewer than `k` fragments within reach, damaged ones too."""
+    found: list[str] = []
+    for group_id in state.groups if owner is None else state.groups_of.get(owner, ()):
+        group, ledger = state.groups[group_id], state.ledgers.get(group_id)
+        for held, ids in ledger.objects.items() if ledger else ():
+            if held is not None and _spare(state, group, held) < 0:
+                found += (each for each in ids if not _decodable(state, state.objects[each]))
+    return sorted(found)
+
+
+def _spare(state: State, group: GroupRow, serials: tuple[int, ...]) -> int:
+    """Return how many more than `k` different fragments can be reached in these shares."""
+    fragments = {share.fragment for share in state.reach(group).shares if share.serial in serials}
+    return len(fragments) - state.geometry[group.tier].k
+
+
+def _decodable(state: State, row: ObjectRow) -> bool:
+    """Damaged fragments count, since each may be bad in another stripe."""
+    return _spare(state, state.groups[row.group], row.held + row.damaged) >= 0
+
+
+def _feasible_targets(state: State, row: ObjectRow, fetched: bool = False) -> tuple[Share, ...]:
+    """What cannot be decoded can still be copied off a draining disk, to wait for the rest."""
+    group = state.groups[row.group]
+    targets = _targets(state, group, row.held)
+    if fetched or _decodable(state, row):
+        return targets
+    good = {share.fragment for share in state.reach(group).shares if share.serial in row.held}
+    return tuple(share for share in targets if share.fragment in good)
 
 
 def _targets(state: State, group: GroupRow, held: tuple[int, ...]) -> tuple[Share, ...]:

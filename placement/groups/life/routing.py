@@ -40,11 +40,12 @@ def write(state: State, event: events.Write) -> None:
     id_, size, owner = event.id, event.size, event.owner
     sizes = state.classes.get(event.storage_class) or _storage_class(state, event.storage_class)
     tier = sizes.tier
-    if not (type(id_) is str and 0 < len(id_) < 256 and type(size) is int and size >= 0):
+    named = type(id_) is str and 0 < len(id_) < 256 and id_.isprintable()
+    if not (named and type(size) is int and size >= 0):
         require_name("id", id_)
         require_whole("size", size, 0)
-    if not event.deadline > -inf:
-        raise EventError(f"a deadline is a time in seconds, not {event.deadline}")
+    if not (isinstance(event.deadline, (float, int)) and event.deadline > -inf):
+        raise EventError(f"a deadline is a time in seconds, not {event.deadline!r:.80}")
     if not state.online(owner):
         raise EventError(f"there is no online instance {owner!r:.80} to take a write")
     if known := state.objects.get(id_) or state.waiting.get(id_):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
+import marshal
 import math
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
-
-import attrs
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_origin, get_type_hints
 
 from placement.groups.life.actions import Action, Allocate, Release
 from placement.groups.life.events import Event
@@ -68,7 +67,7 @@ def _versioned(text: str) -> dict[str, Any]:
         raise InputError(
             f"this release reads saved state of version {VERSION}, not {version!r:.40}"
         )
-    return dict(data)
+    return cast("dict[str, Any]", data)
 
 
 def _tagged(value: object) -> dict[str, Any]:
@@ -107,7 +106,7 @@ def _is_literal(kind: Any) -> bool:
 
 
 def _word(data: Any, kind: Any) -> Any:
-    if data not in get_args(kind):
+    if data not in kind.__args__:
         raise InputError(f"expected one of {', '.join(get_args(kind))}, not {data!r:.40}")
     return _one_copy(data)
 
@@ -120,17 +119,30 @@ def _seconds(data: Any, _: type) -> float:
     return float(_exactly(data, int))
 
 
-@lru_cache(maxsize=1 << 17, typed=True)
-def _from_fields(kind: type, *fields: Any) -> Any:
-    if len(fields) != len(attrs.fields(kind)):
-        raise InputError(f"expected the fields of a {kind.__name__}, not {fields!r:.40}")
-    return _converter().structure_attrs_fromtuple(fields, kind)
+def _read_once(read: Callable[[Any], Any], most: int) -> Callable[[Any, Any], Any]:
+    """Have a reader of lists give one copy for equal lists, and check each only once.
+
+    The key is marshalled because that, unlike equality, tells 1 from 1.0 and from true.
+    """
+    cached = lru_cache(most)(lambda key: read(_exactly(marshal.loads(key), list)))
+    return lambda data, _: cached(marshal.dumps(data, 2))
 
 
-def _tuple_reader(kind: Any, converter: Converter) -> Callable[[Any, Any], tuple[Any, ...]]:
+def _fields_reader(kind: type, converter: Converter) -> Callable[[Any, Any], Any]:
+    types = get_type_hints(kind).values()
+
+    def read(data: list[Any]) -> Any:
+        if len(data) != len(types):
+            raise InputError(f"expected the fields of a {kind.__name__}, not {data!r:.40}")
+        return kind(*map(converter.structure, data, types))
+
+    return _read_once(read, 1 << 17)
+
+
+def _tuple_reader(kind: Any, converter: Converter) -> Callable[[Any, Any], Any]:
     item = get_args(kind)[0]
     read = converter.get_structure_hook(item)
-    return lambda data, _: _one_copy(tuple([read(each, item) for each in _exactly(data, list)]))
+    return _read_once(lambda data: tuple([read(each, item) for each in data]), 1 << 13)
 
 
 @lru_cache(maxsize=1 << 14, typed=True)
@@ -150,10 +162,8 @@ def _converter() -> Converter:
     converter.register_structure_hook(float, _seconds)
     converter.register_unstructure_hook(float, lambda s: "never" if s == math.inf else float(s))
     for brief in DiskId, Position, Extents:  # These are written as lists of their fields.
-        converter.register_unstructure_hook(brief, attrgetter(*attrs.fields_dict(brief)))
-        converter.register_structure_hook(
-            brief, lambda data, kind: _from_fields(kind, *_exactly(data, list))
-        )
+        converter.register_unstructure_hook(brief, attrgetter(*get_type_hints(brief)))
+        converter.register_structure_hook(brief, _fields_reader(brief, converter))
     converter.register_structure_hook_factory(lambda kind: ... in get_args(kind), _tuple_reader)
     for union in Allocate | Release, SpaceRow | ObjectRow | RestingRow:
         converter.register_unstructure_hook(union, _tagged)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from attrs import frozen
 
@@ -16,8 +16,7 @@ class EventError(InputError):
     """An event cannot apply to the cluster as it stands. Nothing was changed."""
 
 
-@frozen(order=True, cache_hash=True)
-class DiskId:
+class DiskId(NamedTuple):
     """A disk. One that takes over an earlier disk's names is new, empty and a later incarnation."""
 
     instance: str
