@@ -8,6 +8,7 @@ import pytest
 from attrs import evolve
 
 from placement import Disk, InputError, Instance, Position, Tier, Topology, load, plan, plan_group
+from placement.testing import check_plan
 from tests.groups.builders import cluster, hosts, server, with_disks, with_state
 
 CASES = Path(__file__).parent.parent / "cases"
@@ -210,3 +211,48 @@ def test_a_lone_instance_needs_no_failure_domain():
     disks = [Disk(f"sd{bay}", "1TB", bay) for bay in "abc"]
     (group,) = plan(Topology([Tier("standard", "2+1")], [Instance("solo", disks)])).groups
     assert [member.disk for member in group.members] == ["sda", "sdb", "sdc"]
+
+
+def test_p2_positions_decide_the_order_whatever_the_names():
+    named = [("z_2", "set1"), ("y_10", "set1"), ("x_1", "set2"), ("w_1", "set10")]
+    servers = [evolve(server(name, host=name), replicaset=within) for name, within in named]
+    groups = plan(cluster("1+1", *reversed(servers))).groups
+    assert [group.owner for group in groups] == [name for name, _ in named]
+    assert [str(group.intended[0]) for group in groups][1:3] == ["set1_10/b", "set2_1/a"]
+
+
+def test_p4_two_expelled_holders_of_one_position_give_one_plan_in_either_order():
+    gone = [server(9, bays, "expelled", host="n9") for bays in ("a", "abc")]
+    live = hosts("1+1", 3).instances
+    assert plan(cluster("1+1", *live, *gone), 3) == plan(cluster("1+1", *live, *gone[::-1]), 3)
+
+
+def test_an_instance_without_disks_owns_nothing_and_is_no_domain():
+    (group,) = plan(cluster("1+1", server(1, host="n1"), server(2, "", host="n2"))).groups
+    assert (group.owner, group.layout) == ("default_1_1", "instance")
+
+
+def test_g3_holds_when_several_members_of_a_host_collide():
+    shared = [server(i, bays, host="n1") for i, bays in enumerate(("a", "ab", "abc", "abcd"), 1)]
+    topology = cluster("1+4", *shared, server(5, "a", host="n2"))
+    assert check_plan(topology, plan(topology, 12)) == []
+
+
+@pytest.mark.parametrize(
+    ("topology", "expected", "sentence"),
+    [
+        (hosts("2+1", 4, "a"), ("default_1_1", 0, 3), "default_1_1 has no disk in service"),
+        (hosts("2+1", 3, "a"), (None, 2, 3), "3 disk domains in service, and the site offers 2"),
+        (hosts("2+1", 1, "abc"), ("default_1_1", 2, 3), "and default_1_1 offers 2"),
+    ],
+)
+def test_r5_a_shortage_says_who_lacks_what(topology, expected, sentence):
+    (refusal,) = plan(with_disks(topology, "default_1_1/sda", state="failed")).refusals
+    assert (refusal.owner, refusal.have, refusal.want) == expected
+    assert sentence in refusal.message
+
+
+def test_a_stand_in_far_down_a_chain_is_refused_and_not_computed():
+    topology = with_disks(hosts("1+1", 3, "a"), "default_2_1/sda", state="failed")
+    with pytest.raises(InputError, match="500,001 groups per chain are too many"):
+        plan_group(topology, "default_1_1", n=500_000)
