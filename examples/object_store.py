@@ -14,7 +14,7 @@ import uuid
 from collections import deque
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -28,8 +28,6 @@ PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, json TEXT);
 CREATE TABLE IF NOT EXISTS objects (name TEXT PRIMARY KEY, id TEXT UNIQUE, manifest, inline);
 """
-
-
 codec_for = cache(lambda scheme: erasure.Codec(scheme.k, scheme.m))
 
 
@@ -65,9 +63,8 @@ class Fragments:
         self._writing = os.O_WRONLY | (os.O_DSYNC if store.sync else 0)
 
     def spans(self, stripe):
-        size, stripe_size = self.location.row.size, self.location.tier.stripe_size
-        length = min(stripe_size, size - stripe * stripe_size)
-        return self.location.spans(stripe, 0, self.codec.fragment_size(length))
+        size = self.codec.fragment_size(self.location.stripe_length(stripe))
+        return self.location.spans(stripe, 0, size)
 
     def read(self, share, spans):
         """Return what can be read. The codec notices whatever is missing or wrong."""
@@ -83,11 +80,9 @@ class Fragments:
         with suppress(OSError):
             for span in spans:
                 path = f"{self._folder(share)}/{span.block_class}-{span.extent}"
-                count = on_file(path, self._writing, os.pwrite, rest[: span.size], span.offset)
-                if count < span.size:
-                    break
-                rest = rest[count:]
-        if rest:
+                piece = rest[: span.size]
+                rest = rest[on_file(path, self._writing, os.pwrite, piece, span.offset) :]
+        if rest:  # An error or a short write left some over.
             self.failed.add(share)
 
     def sound(self, share, stripe):
@@ -133,7 +128,7 @@ class ObjectStore:
         self.root.mkdir(parents=True, exist_ok=True)
         self._db = sqlite3.connect(self.root / "metadata.sqlite")
         self._db.executescript(f"{SCHEMA} PRAGMA synchronous = {'FULL' if sync else 'OFF'};")
-        self._upload, self._turn, self._mended = None, 0, 0
+        self._upload, self._turns, self._mended = None, count(1), 0
         self._load()
         is_new = topology and not self._db.execute("SELECT 1 FROM rows").fetchone()
         self.send(groups.Form(topology) if is_new else groups.Restarted())
@@ -153,8 +148,7 @@ class ObjectStore:
         size, owners = source.seek(0, os.SEEK_END), self.cluster.owners()
         error = OSError(errno.ENOSPC, "no instance is online")
         for _ in owners:  # They take turns, and another may have room when one has none.
-            self._turn += 1
-            owner = owners[self._turn % len(owners)]
+            owner = owners[next(self._turns) % len(owners)]
             write = groups.Write(uuid.uuid4().hex, size, owner, storage_class=storage_class)
             waiting = OSError(errno.ENOSPC, "initial formation is waiting for a disk")
             self._upload = SimpleNamespace(name=name, source=source, manifest=None, error=waiting)
@@ -191,14 +185,14 @@ class ObjectStore:
 
     def scrub(self):
         """Verify every fragment, queue the bad ones for repair, and return how many there are."""
-        count = 0
+        found = 0
         for (id_,) in self._db.execute("SELECT id FROM objects WHERE inline IS NULL").fetchall():
             location = self.cluster.locate(id_)
             stored, stripes = Fragments(self, location, self._find("id", id_)[1]), location.stripes
             bad = {s for s in location.shares for n in range(stripes) if not stored.sound(s, n)}
             self.send(groups.Damaged(location, bad))
-            count += len(bad)
-        return count
+            found += len(bad)
+        return found
 
     def repair(self):
         """Rebuild or copy fragments, least redundant first, and return how many."""
@@ -207,6 +201,8 @@ class ObjectStore:
             before = self._mended
             for id_ in self.cluster.repairs():
                 self.send(groups.StartRepair(id_))
+        if lost := self.cluster.unreadable():
+            self._log(f"too few fragments are within reach to repair {len(lost)} of the objects")
         return self._mended
 
     def restore_placement(self):
@@ -276,10 +272,9 @@ class ObjectStore:
                 return self._write(action)
             case groups.Repair():
                 return self._repair(action)
-            case groups.NoRoom(message=message):
-                self._upload.error = OSError(errno.ENOSPC, message)
-            case groups.TooLarge(message=message):
-                self._upload.error = OSError(errno.EFBIG, message)
+            case groups.NoRoom() | groups.TooLarge():
+                code = errno.ENOSPC if isinstance(action, groups.NoRoom) else errno.EFBIG
+                self._upload.error = OSError(code, action.message)
             case groups.Log(message):
                 self._log(message)
         return []

@@ -169,6 +169,15 @@ def test_more_than_m_corrupt_fragments_are_an_error_and_never_wrong_bytes(store)
     assert "cannot be repaired" in store.lines[-1]
 
 
+def test_objects_that_are_past_repair_are_reported(tmp_path):
+    store = Tested(tmp_path, hosts(5, scheme="2+1"))
+    store.add("name", STRIPE)
+    for share in store.cluster.locate(store._find("name", "name")[0]).shares[:2]:
+        store.send(DiskChanged(share.disk, "failed"))
+    assert store.repair() == 0
+    assert store.lines[-1].endswith("to repair 1 of the objects")
+
+
 def test_a_disk_is_lost_and_then_a_host(store):
     disk = store.disks("default_1_1")[0]
     store.wipe(disk)

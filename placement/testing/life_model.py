@@ -191,9 +191,7 @@ class ModelStore:
 def _labels(location: actions.Location, share: Share) -> Iterator[tuple[Block, Label]]:
     tier = location.tier
     for stripe in range(location.stripes):
-        shard = -(
-            -min(tier.stripe_size, location.row.size - stripe * tier.stripe_size) // tier.scheme.k
-        )
+        shard = -(-location.stripe_length(stripe) // tier.scheme.k)
         for span in location.spans(stripe, 0, shard + HEADER_BYTES):
             block = tier.large_block if span.block_class == "large" else tier.small_block
             for offset in range(span.offset, span.offset + span.size, block):

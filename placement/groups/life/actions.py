@@ -41,10 +41,15 @@ class Location:
         """How many stripes the object is cut into."""
         return -(-self.row.size // self.tier.stripe_size)
 
-    def spans(self, stripe: int, start: int, stop: int) -> list[Span]:
-        """Return where bytes `start` to `stop` of one stripe's fragment lie, in order."""
+    def stripe_length(self, stripe: int) -> int:
+        """Return how many of the object's bytes are in a stripe. Only the last may be short."""
         if not 0 <= stripe < self.stripes:
             raise IndexError(f"object {self.row.id!r} has stripes 0 to {self.stripes - 1}")
+        return min(self.tier.stripe_size, self.row.size - stripe * self.tier.stripe_size)
+
+    def spans(self, stripe: int, start: int, stop: int) -> list[Span]:
+        """Return where bytes `start` to `stop` of one stripe's fragment lie, in order."""
+        self.stripe_length(stripe)  # Raises if there is no such stripe.
         found, at = [], 0
         for span in whole_spans(self.tier, self.row.large, self.row.small, stripe):
             skip, end = max(0, start - at), min(span.size, stop - at)

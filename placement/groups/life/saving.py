@@ -75,15 +75,15 @@ def _tagged(value: object) -> dict[str, Any]:
 
 
 def _untagged(data: Any) -> Any:
-    from cattrs import BaseValidationError, transform_error
+    import cattrs
 
     name = data.pop("type", None) if isinstance(data, dict) else None
     if not isinstance(name, str) or name not in _TYPES:
         raise InputError(f"expected a row, an event or an action, not type {name!r:.80}")
     try:
         return _converter().structure(data, _TYPES[name])
-    except BaseValidationError as error:
-        raise InputError(transform_error(error, name, _explain)[0][:300]) from None
+    except cattrs.BaseValidationError as error:
+        raise InputError(cattrs.transform_error(error, name, _explain)[0][:300]) from None
 
 
 def _explain(error: BaseException, kind: type | None) -> str:
