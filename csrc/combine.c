@@ -107,8 +107,8 @@ static void run_raid6(const sp_plan *plan, uint8_t **shards, size_t size) {
 /* Shards of a round size tend to lie a multiple of a cache way apart. From six such sources on,
  * multiplying them evicts enough to pay for copies. */
 static bool crowded(const sp_plan *plan, uint8_t **shards) {
-    int rows = plan->outputs - (plan->method == SP_XOR_FIRST), clashes = 0;
-    if (!rows || plan->k < 6) return false;
+    int clashes = 0;
+    if (!multiplied_rows(plan) || plan->k < 6) return false;
     for (int i = 1; i < plan->k; i++)
         clashes += ((uintptr_t)shards[i] - (uintptr_t)shards[i - 1] + NEAR) % CACHE_WAY <= 2 * NEAR;
     return clashes >= 5;

@@ -33,11 +33,18 @@ extern struct isal {
     uint32_t (*crc32_gzip_refl)(uint32_t crc, const uint8_t *data, uint64_t size);
 } isal;
 
+/* The same, but with the CRC kernels that are fastest on data already in the cache. */
+extern struct isal isal_in_cache;
+
 extern uint32_t crc32c_of_zero_block; /* Set when ISA-L is loaded. */
 
 /* Compute `size` bytes, at most a block, of the plan's outputs: `shards` lists them after its k
  * sources. */
 void combine(const sp_plan *plan, uint8_t **shards, size_t size);
+
+static inline int multiplied_rows(const sp_plan *plan) {
+    return plan->outputs - (plan->method == SP_XOR_FIRST);
+}
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 

@@ -3,7 +3,7 @@
 
 #include "core.h"
 
-struct isal isal;
+struct isal isal, isal_in_cache;
 uint32_t crc32c_of_zero_block;
 
 #define FIND_AS(name, symbol) (*(void **)&found.name = dlsym(library, symbol))
@@ -42,7 +42,7 @@ static void prefer_mixed_crcs(void *library) {
     if ((getauxval(AT_HWCAP) & needed) == needed && FIND_AS(crc32_iscsi, "crc32c_mix_default") &&
         FIND_AS(crc32_gzip_refl, "crc32_mix_default") &&
         try_crcs(&found, mixed) < try_crcs(&isal, usual) && !memcmp(usual, mixed, sizeof usual))
-        isal = found;
+        isal_in_cache = found;
 }
 #else
 static void prefer_mixed_crcs(void *library) {}
@@ -55,7 +55,7 @@ const char *sp_load_isal(const char *path) {
     if (!(library && FIND(ec_init_tables) && FIND(ec_encode_data) && FIND(ec_encode_data_update) &&
           FIND(pq_gen) && FIND(gf_invert_matrix) && FIND(crc32_iscsi) && FIND(crc32_gzip_refl)))
         return dlerror();
-    isal = found;
+    isal = isal_in_cache = found;
     prefer_mixed_crcs(library);
     crc32c_of_zero_block = ~isal.crc32_iscsi(zero_block, sizeof zero_block, ~0u);
     return NULL;

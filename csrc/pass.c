@@ -1,51 +1,48 @@
-/* Copy, checksum and combine one block of every shard, in tiles that stay in the first cache. */
+/* Copy, checksum and combine one block of every shard, in the order that suits the caches. */
 #include "core.h"
 
-#define PIECE 2048              /* The fastest CRC kernels take multiples of this. */
-#define TILES_SIZE 49152        /* What one tile of every shard may take of the first cache. */
-#define CACHED_OBJECT (2 << 20) /* A larger object is taken to come from memory. */
+#define PIECE 2048              /* The mixed CRC kernels take multiples of this. */
+#define CACHED_OBJECT (8 << 20) /* A larger object is taken to come from memory. */
+#define WIDE 12                 /* This many blocks are far more than the first cache holds. */
 
 /* Copy a piece, then checksum it: the stores drain while the CRC runs. */
-static inline void visit(lane *shard, size_t start, size_t size) {
+static inline void visit(lane *shard, size_t start, size_t size, bool cached) {
+    const struct isal *crcs = cached || shard->copy ? &isal_in_cache : &isal;
     uint8_t *trusted = shard->may_change ? shard->copy : shard->at;
     size_t step = shard->copy && shard->checks ? PIECE : size;
     for (size_t at = start; at < start + size; at += step) {
         size_t piece = smaller(step, start + size - at);
         if (shard->copy) memcpy(shard->copy + at, shard->at + at, piece);
         if (shard->checks & CRC32C)
-            shard->crc32c = ~isal.crc32_iscsi(trusted + at, (int)piece, ~shard->crc32c);
+            shard->crc32c = ~crcs->crc32_iscsi(trusted + at, (int)piece, ~shard->crc32c);
         if (shard->checks & CRC32)
-            shard->crc32 = isal.crc32_gzip_refl(shard->crc32, trusted + at, piece);
+            shard->crc32 = crcs->crc32_gzip_refl(shard->crc32, trusted + at, piece);
     }
 }
 
-static size_t tile_size(const sp_plan *plan) {
-    size_t tile = SP_BLOCK_SIZE, width = plan->k + plan->outputs;
-    /* pq_gen pays for the edges of every tile, and a mere copy has nothing to keep close. */
-    if (plan->method == SP_RAID6 || !plan->outputs) return tile;
-    while (tile > PIECE && tile * width > TILES_SIZE) tile /= 2;
-    return tile;
-}
-
-/* Combining is slow enough to hide the wait for memory, so as a rule it comes before the copies and
- * checksums of its sources. But shards of a round size would push each other out of the cache. */
-static bool combines_first(const lane *lanes, int k, size_t length) {
+/* Multiplying is slow enough to hide the wait for memory, so as a rule it comes before the copies
+ * and checksums of its sources. But cached shards of a round size would push each other out. */
+static bool combines_first(const sp_plan *plan, const lane *lanes, size_t length) {
     if (lanes[0].may_change) return false; /* If any lane may, the first may. */
-    return length > CACHED_OBJECT || length % (k * 4096);
+    if (!multiplied_rows(plan)) return false;
+    return plan->method == SP_RAID6 || length > CACHED_OBJECT || length % (plan->k * 4096);
 }
 
 void run_pass(const sp_plan *plan, lane *lanes, size_t size, size_t length) {
     int k = plan->k, width = k + plan->outputs;
-    int visited_first = combines_first(lanes, k, length) ? 0 : k;
-    size_t tile = tile_size(plan);
+    int visited_first = combines_first(plan, lanes, length) ? 0 : k;
+    /* Short tiles stay in the first cache, but memory delivers long runs faster. */
+    bool tiled = width >= WIDE && length <= CACHED_OBJECT && multiplied_rows(plan) &&
+                 plan->method != SP_RAID6;
+    size_t tile = tiled ? PIECE : size;
     uint8_t *tiles[width];
     for (size_t at = 0; at < size; at += tile) {
         size_t run = smaller(tile, size - at);
-        for (int i = 0; i < visited_first; i++) visit(&lanes[i], at, run);
+        for (int i = 0; i < visited_first; i++) visit(&lanes[i], at, run, false);
         for (int i = 0; i < width; i++)
             tiles[i] = (lanes[i].may_change ? lanes[i].copy : lanes[i].at) + at;
         combine(plan, tiles, run);
-        for (int i = visited_first; i < width; i++) visit(&lanes[i], at, run);
+        for (int i = visited_first; i < width; i++) visit(&lanes[i], at, run, true);
     }
 }
 

@@ -25,7 +25,7 @@ static sp_plan *take_plan(int k) {
     plan->outputs = take_number();
     memcpy(plan->source_index, take(k), k);
     memcpy(plan->output_index, take(plan->outputs), plan->outputs);
-    int rows = plan->outputs - (plan->method == SP_XOR_FIRST);
+    int rows = multiplied_rows(plan);
     sp_fill_tables(plan, take(k * rows), rows);
     return plan;
 }

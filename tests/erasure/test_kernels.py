@@ -30,6 +30,8 @@ def shifted(content, shift):
         (4, 2, "cauchy"),
         (7, 3, "vandermonde"),
         (6, 4, "vandermonde"),
+        (9, 3, "vandermonde"),
+        (11, 2, "cauchy"),
     ],
 )
 @pytest.mark.parametrize(("shard", "padding"), [(BLOCK, 0), (BLOCK + PIECE + 77, 1)])
@@ -47,7 +49,7 @@ def test_e4_every_loss_across_tiles(k, m, matrix, shard, padding):
 
 
 @pytest.mark.parametrize(("k", "m"), [(4, 2), (8, 3)])
-@pytest.mark.parametrize("length", [4 << 20, (4 << 20) - 3])
+@pytest.mark.parametrize("length", [9 << 20, (9 << 20) - 3])
 def test_objects_larger_than_the_cache(k, m, length):
     codec, data = Codec(k, m), noise(length)
     shards, fragments = codec.split(data), codec.encode(data)
