@@ -101,6 +101,20 @@ def test_m12_progress_counts_moves_in_all_and_per_node():
     assert progress.nodes == {"a": Tally(done=3), "b": Tally(done=1), "c": Tally(done=2)}
 
 
+def test_m12_a_replica_that_stays_has_no_part_in_a_move():
+    boss = Orchestrator(chains("ab"))
+    boss.start(chains("cb"), 0)
+    assert list(boss.progress().nodes) == ["a", "c"]
+
+
+def test_k3_the_forward_map_outlasts_a_stop_while_a_takeover_is_under_way():
+    wiring = Wiring(chains("a"))
+    wiring.start(chains("b"))
+    wiring.run(until=is_a("Verdict"))
+    wiring.order(wiring.boss.stop(wiring.now))
+    assert (wiring.maps[-1].chains, wiring.maps[-1].forward) == ((("a",),), (("b",),))
+
+
 def test_m11_stop_drops_unfinished_copies_and_resume_carries_on():
     wiring = Wiring(chains("a", "a", "a"), backfills_per_node=1)
     wiring.write("a", "k", vbucket=1)
@@ -165,6 +179,35 @@ def test_b7_a_complete_copy_outside_the_chain_rescues_a_vbucket():
     assert (wiring.states()["b"], len(wiring.contents("b"))) == ("active", 2)
 
 
+def test_b7_a_failover_adds_only_the_promoted_node_to_a_chain():
+    wiring = Wiring(chains("a--"), "abcd")
+    wiring.start(chains("bcd"))
+    wiring.run(until=lambda to, message: to == "d")
+    wiring.fence("a")
+    wiring.run()
+    assert wiring.maps[-1].chains == chains("b--").chains
+
+
+def test_b7_a_lost_vbucket_is_made_anew_without_the_items_of_an_unfinished_copy():
+    wiring = Wiring(chains("a"), batch_items=2)
+    wiring.fill("a", 6)
+    wiring.start(chains("b"))
+    wiring.run(until=is_a("Ack"))
+    wiring.fence("a")
+    wiring.start(chains("b"), accept_loss=True)
+    wiring.run()
+    assert (wiring.states()["b"], wiring.contents("b")) == ("active", {})
+
+
+def test_a_node_that_is_only_in_a_stopped_rebalance_s_map_can_be_fenced():
+    boss = Orchestrator(chains("a", "a"), settings=Settings(backfills_per_node=1))
+    boss.start(chains("b", "c"), 0)
+    boss.stop(0)
+    boss.fence(["b", "c"], 0)
+    with pytest.raises(InputError, match="uses 'c', which is fenced"):
+        boss.start(chains("a", "c"), 0)
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -177,6 +220,7 @@ def test_b7_a_complete_copy_outside_the_chain_rescues_a_vbucket():
         (lambda boss: boss.receive(Discard("a", 0, (0, 0)), 0), "it is for a node"),
         (lambda boss: Settings(batch_items=0), "batch_items must be"),
         (lambda boss: Settings(back_off=float("nan")), "back_off must be"),
+        (lambda boss: Settings(backfill_below="0.9"), "backfill_below must be from 0 to 1"),
         (lambda boss: Settings(backfill_below=90), "backfill_below must be from 0 to 1"),
     ],
 )

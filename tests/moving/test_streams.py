@@ -1,10 +1,12 @@
 """The stream from an active copy to a pending one or a replica."""
 
+import attrs
 import pytest
 
 from placement.topology.errors import InputError
 from placement.vbuckets.moving import Apply, Drop, Item, Mover, Read, Refusal, Send, Status
 from placement.vbuckets.moving.messages import NEVER, Batch, Open
+from placement.vbuckets.moving.records import CopyRecord, loaded
 from tests.moving.wiring import Wiring, chains, is_a
 
 
@@ -159,8 +161,10 @@ def test_b7_a_replica_that_is_merely_behind_keeps_its_items_after_a_failover():
     assert "late" in wiring.contents("c")
 
 
-def test_b7_a_replica_that_skipped_a_change_for_one_since_lost_is_copied_anew():
-    wiring = Wiring(chains("abc"), batch_items=1)
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(("chain", "rescued"), [("abc", {"skipped": "v"}), ("acb", {})])
+def test_b7_copies_agree_though_one_skipped_a_change_for_one_since_lost(chain, rescued, restarts):
+    wiring = Wiring(chains(chain), batch_items=1)
     wiring.write("a", "first")
     stalled = wiring.run(until=lambda to, message: to == "c")
     for key in ("skipped", "third"):
@@ -171,9 +175,38 @@ def test_b7_a_replica_that_skipped_a_change_for_one_since_lost_is_copied_anew():
     wiring.deliver(*stalled)
     wiring.run(until=lambda to, message: getattr(message, "upto", 0) == 4)
     assert wiring.contents("c") == {"first": "v", "third": "v"}
+    if restarts:
+        wiring.disks["c"].write_queue()
+        wiring.restart("c")
     wiring.fence("a")
     wiring.run()
-    assert wiring.contents("c") == {"first": "v", "skipped": "v", "third": "v"}
+    assert wiring.contents("c") == wiring.contents("b") == {"first": "v", "third": "v", **rescued}
+
+
+def test_b7_a_restarted_replica_that_is_promoted_vouches_for_none_of_its_past():
+    wiring = Wiring(chains("abc"))
+    wiring.write("a", "k")
+    wiring.run()
+    wiring.disks["b"].drop(0)
+    wiring.disks["b"].apply(0, [Item(2, b"other", b"v")])  # It skipped 1 for a change to come.
+    wiring.disks["b"].flush(0)
+    wiring.restart("b")
+    wiring.fence("a")
+    wiring.run()
+    assert wiring.contents("c") == wiring.contents("b") == {"other": "v"}
+
+
+def test_an_acknowledgement_from_an_earlier_session_counts_for_nothing():
+    wiring = moving(6, batch_items=2)
+    _, ack = wiring.run(until=is_a("Ack"))
+    assert wiring.movers["a"].receive(attrs.evolve(ack, session="earlier"), wiring.now) == []
+
+
+def test_m10_a_replica_that_has_caught_up_holds_no_write_back():
+    wiring = Wiring(chains("a-"), batch_items=4)
+    wiring.start(chains("ab"))
+    wiring.run()
+    assert [wiring.write("a", "k") for _ in range(20)] == [None] * 20
 
 
 def test_a_purge_reaches_every_copy_but_spares_what_a_follower_still_needs():
@@ -201,6 +234,16 @@ def test_a_replica_that_missed_a_purged_delete_does_not_keep_the_key():
     assert wiring.contents("b") == {"k1": "new"}
 
 
+def test_a_dropped_copy_starts_again_as_if_the_node_had_never_held_it():
+    wiring = Wiring(chains("ab"))
+    wiring.fill("a", 2)
+    wiring.perform("a", wiring.movers["a"].purge(0, 2, wiring.now))
+    wiring.start(chains("b-"))
+    wiring.run()
+    [record] = loaded(wiring.disks["a"].records.values(), CopyRecord)
+    assert record == CopyRecord("a", 0, epoch=record.epoch)
+
+
 @pytest.mark.parametrize("seqnos", [[], [2, 1], [0], [1, 2, 3], [4]])
 def test_a_wrong_read_is_refused_before_it_can_lose_anything(seqnos):
     mover = moving(3, batch_items=2).movers["a"]
@@ -217,6 +260,14 @@ def test_mistakes_at_start_and_in_writes_are_named():
         Mover("a", [], {7: 1}, 0)
     with pytest.raises(InputError, match="a key is bytes"):
         wiring.movers["a"].write(0, "text", b"v", 0)
+    with pytest.raises(InputError, match="a value is bytes or None"):
+        wiring.movers["a"].write(0, b"k", "text", 0)
+    with pytest.raises(InputError, match="seqnos must be a Mapping, not list"):
+        Mover("a", [], [], 0)
+    with pytest.raises(InputError, match="settings must be a Settings"):
+        Mover("a", [], {}, 0, settings={})
+    with pytest.raises(InputError, match="must be functions"):
+        Mover("a", [], {}, 0, disk_queue=0)
 
 
 def test_an_active_node_that_has_lost_flushed_items_is_told_so():

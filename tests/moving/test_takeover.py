@@ -3,8 +3,8 @@
 import pytest
 
 from placement.topology.errors import InputError
-from placement.vbuckets.moving import Apply, Drop, Flush, Refusal, Save, Status
-from placement.vbuckets.moving.messages import Discard, Follow
+from placement.vbuckets.moving import Apply, Drop, Flush, Refusal, Save, Send, Status
+from placement.vbuckets.moving.messages import Activate, Discard, Follow, HandOver
 from tests.moving.wiring import BOSS, Wiring, chains, is_a
 
 
@@ -101,6 +101,32 @@ def test_m7_fencing_the_heir_brings_the_source_back(wiring):
     assert wiring.states() == {"a": "active", "c": "replica"}
     assert "last" in wiring.contents("c")
     assert wiring.maps[-1].chains == (("a", "c"),)
+
+
+def test_a_late_batch_does_not_take_a_replica_back_to_an_old_branch(wiring):
+    token_with_an_item(wiring)
+    late = [send for send in wiring.done("a", Send) if send.to == "c"][-1]
+    wiring.run()
+    wiring.fence("b")
+    wiring.deliver(*wiring.run(until=is_a("Activate")))
+    wiring.wire.clear()
+    wiring.perform("c", wiring.movers["c"].tick(wiring.now + 5))
+    wiring.write("a", "next")
+    wiring.run()
+    record = wiring.disks["c"].records["copy/0"]
+    wiring.deliver("c", late.message)
+    assert "next" in wiring.contents("c")
+    assert wiring.disks["c"].records["copy/0"] == record
+
+
+def test_b7_a_vbucket_that_is_made_anew_is_empty_whatever_its_node_held(wiring):
+    wiring.deliver("c", Activate(BOSS, 0, (9, 9), empty=True))
+    assert (wiring.states()["c"], wiring.contents("c")) == ("active", {})
+
+
+def test_m7_a_replica_refuses_to_hand_over(wiring):
+    with pytest.raises(InputError, match="is replica on 'c', so it cannot hand over"):
+        wiring.deliver("c", HandOver(BOSS, 0, (9, 9), "b"))
 
 
 def test_m7_fencing_the_source_promotes_the_heir_and_not_the_replica(wiring):

@@ -51,7 +51,7 @@ SAVED = {save.key: save.text for save in first_records(MAP, "a")}
         (lambda: Mover("a", SAVED, {}, 0), "saved texts, not dict"),
         (lambda: Mover("a", first_records(MAP, "a"), {}, 0), "not Save"),
         (lambda: Mover("a", SAVED.values(), {0: None}, 0), "seqno must be a whole number"),
-        (lambda: Mover("a", [], {}, 0, disk_queue=0), "functions"),
+        (lambda: Mover("a", [], {}, 0, in_memory=0.5), "functions"),
         (lambda: Mover("a", [], {}, 0).receive(b"{}", 0), "must be a Message, not bytes"),
         (lambda: Mover("a", SAVED.values(), {0: 5}, 0).purge(0, 2.5, 0), "whole number"),
         (lambda: Orchestrator(MAP).start(RESULT, 0), "not Rebalance"),
