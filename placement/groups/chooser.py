@@ -105,8 +105,8 @@ class Chooser:
             return self._emptiest_of(home.seats, others)
         company = _Company(others, self._scheme.m)
         for allowed in range(limit, self._scheme.width + 1):
-            if seat := self._spread_stand_in(company, allowed):
-                return seat
+            if found := self._spread_stand_ins(company, allowed, 1):
+                return found[0]
         return None
 
     def _substitute(self, owner: Holder, planned: Sequence[Seat]) -> list[Seat] | None:
@@ -120,24 +120,33 @@ class Chooser:
                 return None
             kept = {i: seat for i, seat in kept.items() if seat.disk_domain != first.disk_domain}
             kept[0] = first
-        company = _Company(kept.values(), self._scheme.m)
-        seats: list[Seat] = []
-        for fragment in range(len(planned)):
-            if (seat := kept.get(fragment)) is None:
-                if self.pool.layout == "instance":
-                    seat = self._emptiest_of(owner.seats, (*seats, *kept.values()))
-                else:
-                    seat = self._spread_stand_in(company, self._scheme.m)
-                if seat is None:
-                    return None
-                company.add((seat,))
-            seats.append(seat)
-        return seats
+        missing = len(planned) - len(kept)
+        if self.pool.layout == "instance":
+            # An instance's disks are all in different disk domains.
+            free = (s for s in owner.seats if s not in blocked and s not in kept.values())
+            found = sorted(free, key=self.fullness.rank)[:missing]
+        else:
+            company = _Company(kept.values(), self._scheme.m)
+            found = self._spread_stand_ins(company, self._scheme.m, missing)
+        if len(found) < missing:
+            return None
+        stand_ins = iter(found)
+        return [kept.get(fragment) or next(stand_ins) for fragment in range(len(planned))]
 
-    def _spread_stand_in(self, company: _Company, per_domain: int) -> Seat | None:
+    def _spread_stand_ins(self, company: _Company, per_domain: int, count: int) -> list[Seat]:
+        """Add up to `count` seats to the company, each the best after those before it."""
+        found = []
+        for fresh in self.fullness.emptiest_beyond(company.crowded, company.held, count):
+            company.add((fresh,))
+            found.append(fresh)
+        while len(found) < count and (seat := self._second_best(company, per_domain)):
+            company.add((seat,))
+            found.append(seat)
+        return found
+
+    def _second_best(self, company: _Company, per_domain: int) -> Seat | None:
+        """Return a seat when every new domain is in a crowded rack, or there is none."""
         fullness, held, crowded = self.fullness, company.held, company.crowded
-        if seat := fullness.emptiest_beyond(crowded, outside=held):
-            return seat
         for racks in self._racks_by_crowding(crowded):
             if crowded and (seat := fullness.emptiest(racks, outside=held)):
                 return seat

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Set
+from collections.abc import Container, Iterable, Iterator, Set
 from heapq import heapify, heappop, heappush, heapreplace
 
 from placement.groups.pool import Domain, Pool, Seat
@@ -84,24 +84,48 @@ class Fullness:
                     best = found
         return self._pool.seats[best[1]] if best else None
 
-    def emptiest_beyond(self, crowded: Set[int], outside: Container[Domain]) -> Seat | None:
-        """The same for all racks but the crowded ones, at a cost that hardly grows with them."""
+    def emptiest_beyond(
+        self, crowded: Set[int], outside: Container[Domain], count: int
+    ) -> Iterator[Seat]:
+        """Yield up to `count` times the emptiest available seat in none of those racks and domains.
+
+        The caller adds to both between seats, and must read to the end, where the heaps are mended.
+        """
         if not self._rack_heaps:
             self._build_heaps()
-        seats, site, visited = self._pool.seats, self._site_heap, []
-        best: Rank | None = None
-        while site and (best is None or site[0] < best):
-            racks = seats[heappop(site)[1]].domain.racks
-            heap = self._rack_heaps[racks]
-            if crowded.isdisjoint(racks):
-                found = self._emptiest_in_rack(heap, outside)
-                if found and (best is None or found < best):
-                    best = found
+        seats, site = self._pool.seats, self._site_heap
+        opened: list[list[Rank]] = []  # The heaps of the racks that are taken off the site's.
+        racing: list[list[Rank]] = []  # Those still in play. Heaps compare by their first entries.
+        aside: list[tuple[list[Rank], Rank]] = []
+        while count and (site or racing):
+            if site and (not racing or site[0] < racing[0][0]):
+                if heap := self._rack_heaps[seats[heappop(site)[1]].domain.racks]:
+                    opened.append(heap)
+                    heappush(racing, heap)
+                continue
+            heap = racing[0]
+            seat = seats[heap[0][1]]
+            if not crowded.isdisjoint(seat.domain.racks):
+                heappop(racing)
+                continue
+            if seat.domain in outside:
+                aside.append((heap, heappop(heap)))
+            elif (actual := self._emptiest_in_domain(seat.domain)) is None:
+                heappop(heap)
+            elif actual != heap[0]:
+                heapreplace(heap, actual)
+            else:
+                aside.append((heap, heappop(heap)))
+                count -= 1
+                yield seat
             if heap:
-                visited.append(heap[0])
-        for entry in visited:
-            heappush(site, entry)
-        return seats[best[1]] if best else None
+                heapreplace(racing, heap)
+            else:
+                heappop(racing)
+        for heap, entry in aside:
+            heappush(heap, entry)
+        for heap in filter(None, opened):
+            heappush(site, heap[0])
 
     def emptiest_within(self, domains: Iterable[Domain], taken: Container[int]) -> Seat | None:
         """Return the emptiest available seat of those domains whose disk domain is not taken."""

@@ -12,14 +12,14 @@ from placement.groups.values import Group, Plan, Refusal, Survival
 def plan_to_data(plan: Plan) -> dict[str, Any]:
     """Return the plan's `groups`, `refusals`, `survival` and `missed_checks` as dicts and lists."""
     return {
-        "groups": [group_to_data(group) for group in plan.groups],
+        "groups": [_group_to_data(group) for group in plan.groups],
         "refusals": [refusal_to_data(refusal) for refusal in plan.refusals],
         "survival": [_survival_to_data(survival) for survival in plan.survival],
         "missed_checks": [asdict(check) for check in plan.missed_checks],
     }
 
 
-def group_to_data(group: Group) -> dict[str, Any]:
+def _group_to_data(group: Group) -> dict[str, Any]:
     """Return one group, with each intended position as text such as `default_1_2/a`."""
     return {
         "site": group.site,

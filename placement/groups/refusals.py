@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from placement.groups.pool import Holder, Pool, Seat
 from placement.groups.values import Reason, Refusal
+from placement.topology.wording import some_of
 
 
 def usable_domains(seats: Iterable[Seat], per_domain: int) -> int:
@@ -22,7 +23,7 @@ def pool_refusal(pool: Pool) -> Refusal | None:
     undeclared = [owner for owner in owners if not owner.domain.labels]
     if blank := _names(owner for owner in undeclared if not owner.seats[0].disk.subdomain):
         message = (
-            f"Nothing says where the disks of {_listed(blank)} are: declare a failure_domain, "
+            f"Nothing says where the disks of {some_of(blank)} are: declare a failure_domain, "
             "such as {host: n1}, on each instance, or a subdomain on each disk."
         )
         return _refusal(pool, "no_failure_domain", message, instances=blank)
@@ -35,7 +36,7 @@ def pool_refusal(pool: Pool) -> Refusal | None:
     if undeclared:
         message = (
             f"A spread group needs to know which instances fail together: declare a "
-            f"failure_domain, such as {{host: n1}}, on {_listed(_names(undeclared))}."
+            f"failure_domain, such as {{host: n1}}, on {some_of(_names(undeclared))}."
         )
         return _too_few_domains(pool, message, have, undeclared=_names(undeclared))
     if have < scheme.width:
@@ -102,7 +103,3 @@ def _too_few_domains(
 
 def _names(owners: Iterable[Holder]) -> tuple[str, ...]:
     return tuple(owner.instance.name for owner in owners)
-
-
-def _listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
