@@ -17,19 +17,6 @@ from placement.groups.refusals import pool_refusal
 from placement.topology.tiers import Tier
 
 
-def cells(pool: Pool) -> list[list[Seat]]:
-    """Return the sets of seats that groups cannot reach across: each owner's, or the site's."""
-    if pool.layout == "instance":
-        return [owner.seats for owner in pool.owners.values()]
-    return [pool.seats]
-
-
-def most_per_domain(pool: Pool) -> int:
-    """Return how many members of a group may share an instance domain."""
-    scheme = pool.tier.scheme
-    return scheme.m if pool.layout == "spread" else scheme.width
-
-
 def offer(seat: Seat, tier: Tier) -> int:
     """Return the extents that a disk could give to large objects."""
     disk = seat.disk
@@ -44,14 +31,14 @@ class Bound:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._cells = [] if pool_refusal(pool) else cells(pool)
+        self._cells = [] if pool_refusal(pool) else pool.cells
         self.offers = [offer(seat, pool.tier) for seat in pool.seats]
         offered = [self._offers_in(cell) for cell in self._cells]
         self._slices = list(map(self._most_slices, offered))
         self._totals = [sum(map(sum, domains)) for domains in offered]
         # With so many slices or more, a cell's limits hold nothing back.
         self._unlimited_from = [
-            max(max(*each, -(-sum(each) // most_per_domain(pool))) for each in domains)
+            max(max(*each, -(-sum(each) // pool.most_per_domain)) for each in domains)
             for domains in offered
         ]
         self._cell_of = {seat: i for i, cell in enumerate(self._cells) for seat in cell}
@@ -93,7 +80,7 @@ class Bound:
         return [list(disk_domains.values()) for disk_domains in domains.values()]
 
     def _most_slices(self, offers: Sequence[Sequence[int]]) -> int:
-        return most_slices(offers, self._pool.tier.scheme.width, most_per_domain(self._pool))
+        return most_slices(offers, self._pool.tier.scheme.width, self._pool.most_per_domain)
 
 
 def most_slices(domains: Sequence[Sequence[int]], width: int, per_domain: int) -> int:

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from placement.capacity.stock import Indexes, Stock, Table
 from placement.capacity.work import Progress, run_all
@@ -31,7 +31,8 @@ class Burst:
     """The chance of loss when `failures` of a pool's disks, picked at random, fail at once.
 
     It is `exact`, or else estimated with `low` and `high` as its 95% interval. `random_placement`
-    is the mean chance for as many groups, each on disks picked at random.
+    is the mean chance for as many groups, each on disks picked at random. Where groups were placed
+    in batches, `loss` and `high` include all the risk that those could hide.
     """
 
     failures: int
@@ -51,7 +52,7 @@ class Bursts:
         rows = rows[np.lexsort(rows.T)]
         distinct = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
         self.table = Table(rows[distinct], len(holding))
-        self._parity, self._groups = stock.tier.scheme.m, stock.groups
+        self._stock = stock
 
     def burst(
         self,
@@ -61,10 +62,30 @@ class Bursts:
         executor: Executor | None = None,
         progress: Progress | None = None,
     ) -> Burst:
-        table, parity = self.table, self._parity
+        """Return the chance that so many failures lose data, erring high rather than low."""
+        seen = self._of_rows(failures, trials, seed, executor, progress)
+        loss, high = (self._with_unseen(each, failures) for each in (seen.loss, seen.high))
+        return evolve(seen, loss=loss, high=high, exact=seen.exact and loss == seen.loss)
+
+    def _with_unseen(self, loss: float, failures: int) -> float:
+        """Add the sets that batches hide, as if none overlapped, up to what the layout allows."""
+        stock, least = self._stock, self._stock.tier.scheme.m + 1
+        one_set = math.comb(failures, least) / math.comb(self.table.disks, least)
+        most = min(1.0, stock.possible_sets * one_set, loss * stock.batch_size)
+        return max(loss, min(most, loss + stock.unseen_sets * one_set))
+
+    def _of_rows(
+        self,
+        failures: int,
+        trials: int,
+        seed: int,
+        executor: Executor | None,
+        progress: Progress | None,
+    ) -> Burst:
+        table, parity, groups = self.table, self._stock.tier.scheme.m, self._stock.groups
         ways = math.comb(table.disks, failures)
         one_group = sum(_ways_to_lose(table, parity, failures).values()) / ways
-        at_random = 1.0 if one_group == 1 else -math.expm1(self._groups * math.log1p(-one_group))
+        at_random = 1.0 if one_group == 1 else -math.expm1(groups * math.log1p(-one_group))
         if one_group in (0, 1):
             return Burst(failures, one_group, one_group, one_group, True, one_group)
         if ways <= MOST_ENUMERATED:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from placement.capacity.filling import Filling
 from placement.capacity.models import Assumptions, Risk
 from placement.capacity.rescheme import with_scheme
-from placement.capacity.risks import USUAL, tier_durability
+from placement.capacity.risks import USUAL, durability_of
 from placement.capacity.stock import Stock, as_new, stock_in
 from placement.capacity.work import Progress, run_all
 from placement.groups.pool import Pool, pools
@@ -24,12 +25,8 @@ from placement.topology.values import Topology
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-COMMON_SCHEMES = (
-    *("1+1", "2+1", "3+1"),
-    *("1+2", "2+2", "3+2", "4+2", "6+2", "8+2"),
-    *("3+3", "6+3", "8+3", "17+3"),
-    *("8+4", "10+4", "12+4"),
-)
+_COMMON_K_BY_M = {1: (1, 2, 3), 2: (1, 2, 3, 4, 6, 8), 3: (3, 6, 8, 17), 4: (8, 10, 12)}
+COMMON_SCHEMES = tuple(Scheme(k, m) for m, common in _COMMON_K_BY_M.items() for k in common)
 _TRIALS = 4_000  # Enough for the nines to one decimal.
 
 
@@ -84,30 +81,53 @@ def schemes(
     """Plan every tier afresh under its own scheme and each candidate, on the `executor` if any.
 
     The candidates are by default the common ones, from 1+1 to 17+3. Survival, risk and rebuild
-    traffic are those of a cluster as full as `fill` says, as in `what_if`.
+    traffic are those of a cluster as full as `fill` says, as in `what_if`. On a large cluster
+    the candidates are placed in batches, so that their risk errs high.
     """
     if candidates is None:
         candidates = COMMON_SCHEMES
     wanted = set(map(parse_scheme, [candidates] if isinstance(candidates, str) else candidates))
+    return compare(topology, wanted, assumptions, fill, (), executor, progress)
+
+
+def compare(
+    topology: Topology,
+    candidates: Collection[Scheme],
+    assumptions: Assumptions,
+    fill: float | None,
+    own: Sequence[Filling],
+    executor: Executor | None,
+    progress: Progress | None,
+) -> Schemes:
+    """Make the table. `own` are the topology's `fillings`, if the caller has them already."""
     sites: dict[str, list[str]] = {}
     for pool in pools(topology):
         sites.setdefault(pool.tier.name, []).append(pool.site)
+    known = {(each.pool.tier.name, each.pool.tier.scheme) for each in own}
     tasks = [
         (tier, scheme, sites[tier])
         for tier in sites
-        for scheme in sorted({*wanted, topology.tier(tier).scheme}, key=lambda s: (s.m, s.k))
+        for scheme in sorted({*candidates, topology.tier(tier).scheme}, key=_by_parity)
+        if (tier, scheme) not in known
     ]
     attempt = partial(_try_on_sites, topology, as_new(topology), assumptions, fill)
-    by_pool: dict[tuple[str, str], list[SchemeChoice | UnfitScheme]] = {}
-    for answers in run_all(attempt, tasks, executor, progress):
-        for place, answer in answers.items():
-            by_pool.setdefault(place, []).append(answer)
-    tried = [answer for place in sorted(by_pool) for answer in by_pool[place]]
+    tried = [_judge(topology, filling, assumptions, fill) for filling in own]
+    tried += chain.from_iterable(run_all(attempt, tasks, executor, progress))
+    tried.sort(key=_row_order)
     return Schemes(
         assumptions,
         tuple(each for each in tried if isinstance(each, SchemeChoice)),
         tuple(each for each in tried if isinstance(each, UnfitScheme)),
     )
+
+
+def _by_parity(scheme: Scheme) -> tuple[int, int]:
+    return scheme.m, scheme.k
+
+
+def _row_order(answer: SchemeChoice | UnfitScheme) -> tuple[str, str, tuple[int, int]]:
+    place = answer.refusal if isinstance(answer, UnfitScheme) else answer
+    return place.site, place.tier, _by_parity(answer.scheme)
 
 
 def _try_on_sites(
@@ -116,25 +136,23 @@ def _try_on_sites(
     assumptions: Assumptions,
     fill: float | None,
     task: tuple[str, Scheme, list[str]],
-) -> dict[tuple[str, str], SchemeChoice | UnfitScheme]:
+) -> list[SchemeChoice | UnfitScheme]:
     tier, scheme, sites = task
-    changed = with_scheme(emptied, scheme, tier)
-    return {
-        (site, tier): _try(topology, Pool(changed, site, changed.tier(tier)), assumptions, fill)
-        for site in sites
-    }
+    changed, sketch = with_scheme(emptied, scheme, tier), scheme != topology.tier(tier).scheme
+    fillings = (Filling(Pool(changed, site, changed.tier(tier)), sketch=sketch) for site in sites)
+    return [_judge(topology, filling, assumptions, fill) for filling in fillings]
 
 
-def _try(
-    topology: Topology, pool: Pool, assumptions: Assumptions, fill: float | None
+def _judge(
+    topology: Topology, filling: Filling, assumptions: Assumptions, fill: float | None
 ) -> SchemeChoice | UnfitScheme:
+    pool = filling.pool
     site, tier, scheme = pool.site, pool.tier.name, pool.tier.scheme
     current = scheme == topology.tier(tier).scheme
-    filling = Filling(pool).run()
-    if filling.refusals:
+    if filling.run().refusals:
         return UnfitScheme(scheme, current, filling.refusals[0])
     stock = stock_in(topology, filling, fill)
-    durability = tier_durability(stock, assumptions, [], _TRIALS)
+    (durability,) = durability_of([stock], assumptions, [], _TRIALS).tiers
     fullest = int(stock.per_disk(stock.stripes).max()) * stock.fragment_bytes
     return SchemeChoice(
         site=site,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from attrs import evolve, frozen
@@ -52,11 +53,8 @@ def every_domain(topology: Topology) -> list[FailureDomain]:
             found.setdefault(("disk", str(disk), site), []).append(disk)
         for kind, value in _tags(instance) if disks else ():
             found.setdefault((kind, value, site), []).extend(disks)
-    sites: dict[tuple[str, str], int] = {}
-    sizes: dict[str, int] = {}
-    for kind, value, _ in found:
-        sites[kind, value] = sites.get((kind, value), 0) + 1
-        sizes[kind] = sizes.get(kind, 0) + 1
+    sites = Counter((kind, value) for kind, value, _ in found)
+    sizes = Counter(kind for kind, _, _ in found)
     domains = [
         FailureDomain(
             kind,

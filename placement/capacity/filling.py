@@ -11,17 +11,13 @@ from collections.abc import Iterator, Sequence
 
 from attrs import define
 
+from placement.capacity.batches import batch_size, sets_with_stand_ins
 from placement.capacity.work import Progress
 from placement.groups.chooser import Chooser
 from placement.groups.pool import Holder, Pool, Seat
 from placement.groups.values import Refusal
-from placement.topology.errors import InputError
 from placement.topology.tiers import Tier
 
-MAX_GROUPS = 20_000_000
-# Past both of these, groups are so small beside their disks that they are placed in batches.
-SINGLY_PLACED_MEMBERS = 300_000
-SINGLY_PLACED_GROUPS_PER_DISK = 250
 Shape = tuple[tuple[Seat, ...], int]  # A group's seats, and the extents it has on each.
 Batch = tuple[tuple[Seat, ...], int, int]  # The same, and the number of such groups.
 
@@ -32,6 +28,7 @@ class _Round:
 
     batches: list[Batch]
     written: int
+    unseen_sets: int  # What its batches add to `Filling.unseen_sets` by their stand-ins.
 
 
 def stripes_in(tier: Tier, extents: int) -> int:
@@ -49,9 +46,12 @@ def unwritable_extents(tier: Tier) -> int:
 
 
 class Filling:
-    """The sealed groups of one pool so far, in the order in which they were formed."""
+    """The sealed groups of one pool so far, in the order in which they were formed.
 
-    def __init__(self, pool: Pool) -> None:
+    A `sketch` takes larger batches on a large pool, for those who fill it many times over.
+    """
+
+    def __init__(self, pool: Pool, *, sketch: bool = False) -> None:
         self.pool = pool
         self.chooser = Chooser(pool)
         self.by_extents: Counter[int] = Counter()  # Groups, by their extents on each member.
@@ -66,10 +66,33 @@ class Filling:
         # Up to this many bytes in use, a disk takes a whole group and can still join another.
         self._easy = [s.disk.size - tier.member_bytes - tier.joining_bytes for s in pool.seats]
         self._room = sum(s.disk.size - s.disk.used for s in pool.seats if s not in blocked)
-        self.batch_size = self._batch_size()
+        self.batch_size = batch_size(pool, self._room, sketch=sketch)
 
     @property
     def usable_bytes(self) -> int:
+        """What a running cluster can be counted on to store."""
+        return self._stored_bytes - self.margin_bytes
+
+    @property
+    def margin_bytes(self) -> int:
+        """What another order of writes may cost, wherever there is a choice of disks.
+
+        A running cluster picks a group's disks while other groups are still open and hold spares.
+        Each disk may then end with its spare extents unused, and the last group may find no place.
+        """
+        tier, used = self.pool.tier, self.chooser.fullness.used
+        groups = spares = 0
+        for cell in self.pool.cells:
+            disks = sum(used[seat.index] > seat.disk.used for seat in cell)
+            if disks > tier.scheme.width or (disks and self.pool.layout == "spread"):
+                groups += 1
+                spares += disks * tier.spare_extents
+        stripes = groups * stripes_in(tier, tier.member_bytes // tier.extent_bytes)
+        stripes += -(-spares // tier.scheme.width) * stripes_in(tier, 1)
+        return min(stripes * tier.stripe_size, self._stored_bytes // 2)
+
+    @property
+    def _stored_bytes(self) -> int:
         tier = self.pool.tier
         stripes = (stripes_in(tier, extents) * count for extents, count in self.by_extents.items())
         return sum(stripes) * tier.stripe_size
@@ -108,6 +131,20 @@ class Filling:
                 counts[shape] = counts.get(shape, 0) + count * times
         return counts
 
+    def unseen_sets(self, until: float) -> int:
+        """Return the most sets of `m + 1` disks that those groups would add if placed one by one.
+
+        Each would then have stand-ins of its own, and the chains would have come further round.
+        """
+        rounds = list(self._rounds(until))
+        turns, scheme = sum(times for _, times in rounds), self.pool.tier.scheme
+        lineups = sum(
+            min(chain.period, turns * self.batch_size) - min(chain.period, turns)
+            for chain in self.chooser.chains.values()
+        )
+        on_plan = lineups * math.comb(scheme.width, scheme.m + 1)
+        return on_plan + sum(each.unseen_sets for each, _ in rounds)
+
     def _rounds(self, until: float) -> Iterator[tuple[_Round, int]]:
         written = 0
         for rounds, times in self._history:
@@ -127,10 +164,10 @@ class Filling:
         """Give each owner a turn. Return the round if all lies as planned, with ample room."""
         chooser, tier, n = self.chooser, self.pool.tier, self._round
         used, easy, member_bytes = chooser.fullness.used, self._easy, tier.member_bytes
-        whole, batch_size = member_bytes // tier.extent_bytes, self.batch_size
+        whole, most = member_bytes // tier.extent_bytes, self.batch_size
         served, batches, regular = [], [], True
         by_extents: Counter[int] = Counter()
-        whole_groups = 0
+        whole_groups = unseen = 0
         for owner in self._owners:
             seats = chooser.as_planned(owner, n)
             if seats is None:
@@ -151,17 +188,19 @@ class Filling:
                     by_extents[extents] += 1
                     break
             else:
-                if batch_size > 1:
+                if most > 1:
                     ease = min(easy[seat.index] - used[seat.index] for seat in seats)
-                    count = min(batch_size, 1 + ease // member_bytes)
-                    regular &= count == batch_size
+                    count = min(most, 1 + ease // member_bytes)
+                    regular &= count == most
+                    if seats is not (planned := chooser.chains[owner].lineup(n).seats):
+                        unseen += (count - 1) * sets_with_stand_ins(tier.scheme, seats, planned)
                 chooser.fullness.charge(seats, count * member_bytes)
                 whole_groups += count
             served.append(owner)
             batches.append((tuple(seats), extents, count))
         by_extents[whole] += whole_groups
         slices = sum(extents * count for extents, count in by_extents.items())
-        done = _Round(batches, slices * tier.extent_bytes * tier.scheme.width)
+        done = _Round(batches, slices * tier.extent_bytes * tier.scheme.width, unseen)
         self._history.append(([done], 1))
         self.by_extents.update(by_extents)
         self.written += done.written
@@ -207,18 +246,3 @@ class Filling:
         self.by_extents[whole] += laps * len(batches) * self.batch_size
         self.written += laps * lap_bytes
         self._round += laps * self._period
-
-    def _batch_size(self) -> int:
-        """Return how many groups an owner puts on the same disks in one turn: as a rule, one."""
-        tier = self.pool.tier
-        groups = self._room // (tier.member_bytes * tier.scheme.width)
-        if groups > MAX_GROUPS:
-            raise InputError(
-                f"tier {tier.name!r} would hold {groups:,} groups on site {self.pool.site!r}, and "
-                f"the limit is {MAX_GROUPS:,}; check the disks' sizes, or raise pg_size_max"
-            )
-        singly = max(
-            SINGLY_PLACED_MEMBERS // tier.scheme.width,
-            SINGLY_PLACED_GROUPS_PER_DISK * len(self.pool.seats),
-        )
-        return 1 + groups // singly

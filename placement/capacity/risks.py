@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -86,11 +86,23 @@ def durability(
             f"{MAX_DISKS_DRAWN:,} disks drawn; ask for at most {MAX_DISKS_DRAWN // drawn:,} trials"
         )
     held = stocks_in(topology, fillings(topology), fill, part(progress, 0, 2))
+    return durability_of(held, assumptions, sizes, trials, seed, executor, part(progress, 1, 2))
+
+
+def durability_of(
+    held: Sequence[Stock],
+    assumptions: Assumptions,
+    sizes: list[int] | None = None,
+    trials: int = DEFAULT_TRIALS,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Durability:
+    """Judge a topology's stocks, each by itself and all together."""
     stocked = [stock for stock in held if stock.groups]
-    steps = part(progress, 1, 2)
     tiers = [
-        tier_durability(
-            stock, assumptions, sizes, trials, seed, executor, part(steps, i, len(held))
+        _tier_durability(
+            stock, assumptions, sizes, trials, seed, executor, part(progress, i, len(stocked))
         )
         for i, stock in enumerate(stocked)
     ]
@@ -104,16 +116,15 @@ def durability(
     return Durability(assumptions, cluster, tuple(tiers), refusals)
 
 
-def tier_durability(
+def _tier_durability(
     stock: Stock,
     assumptions: Assumptions,
     sizes: list[int] | None,
-    trials: int = DEFAULT_TRIALS,
-    seed: int = 0,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
+    trials: int,
+    seed: int,
+    executor: Executor | None,
+    progress: Progress | None,
 ) -> TierDurability:
-    """Judge one stock, which must have groups."""
     scheme, bursts = stock.tier.scheme, Bursts(stock)
     disks, least = bursts.table.disks, scheme.m + 1
     wanted = [n for n in (_usual_sizes(scheme.m) if sizes is None else sizes) if n <= disks]

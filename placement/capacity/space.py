@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from attrs import evolve, frozen
@@ -42,9 +43,12 @@ class TierCapacity:
     """One tier on one site, filled with large objects until no group can be formed.
 
     `raw_bytes` is the sum of `usable_bytes`, `parity_bytes`, `overhead_bytes` (block headers, the
-    tails of extents, and each disk's last extents), `stranded_bytes`, `idle_bytes` (free on disks
-    that are out of service or in reserve) and `used_bytes` (in use beforehand). No placement under
-    the same domain rules and overheads stores more than `bound_bytes`.
+    tails of extents, each disk's last extents, and the margin), `stranded_bytes`, `idle_bytes`
+    (free on disks that are out of service or in reserve) and `used_bytes` (in use beforehand).
+
+    `margin_bytes` more fitted here, and are left out because another order of writes may lose them.
+    No placement under the same domain rules and overheads stores more than `bound_bytes`. The
+    figures are those of a formed cluster (T3); a new one would wait on its `too_small` disks (C6).
     """
 
     site: str
@@ -54,6 +58,7 @@ class TierCapacity:
     groups: int
     raw_bytes: int
     usable_bytes: int
+    margin_bytes: int
     bound_bytes: int
     parity_bytes: int
     overhead_bytes: int
@@ -61,6 +66,7 @@ class TierCapacity:
     idle_bytes: int
     used_bytes: int
     reserved: tuple[str, ...]
+    too_small: tuple[Member, ...]
     strandings: tuple[Stranding, ...]
     disks: tuple[DiskSpace, ...]
 
@@ -146,6 +152,7 @@ def account(filling: Filling, reserved: Collection[str] = ()) -> TierCapacity:
         groups=filling.by_extents.total(),
         raw_bytes=raw,
         usable_bytes=usable,
+        margin_bytes=filling.margin_bytes,
         bound_bytes=Bound(pool).stripes * tier.stripe_size,
         parity_bytes=parity,
         overhead_bytes=raw - used - stranded - idle - usable - parity,
@@ -153,9 +160,22 @@ def account(filling: Filling, reserved: Collection[str] = ()) -> TierCapacity:
         idle_bytes=idle,
         used_bytes=used,
         reserved=tuple(reserved),
+        too_small=_too_small(filling),
         strandings=tuple(strandings(filling)),
         disks=tuple(disks),
     )
+
+
+def _too_small(filling: Filling) -> tuple[Member, ...]:
+    """Return the disks that cannot hold all their first groups at once, even when empty."""
+    chains, joining = filling.chooser.chains, filling.pool.tier.joining_bytes
+    firsts = Counter(
+        seat
+        for owner, chain in chains.items()
+        if not owner.vacant
+        for seat in chain.lineup(0).seats
+    )
+    return tuple(s.member for s in filling.pool.seats if s.disk.size < firsts[s] * joining)
 
 
 def _disk_space(filling: Filling, seat: Seat) -> DiskSpace:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -55,6 +56,8 @@ class Stock:
     extents: Numbers
     refusals: list[Refusal]
     batch_size: int  # How many groups of a row are repaired in one step.
+    unseen_sets: int  # The most sets of `m + 1` disks that share a group and, in batches, no row.
+    possible_sets: int  # The sets of `m + 1` disks that the layout lets share a group.
 
     @property
     def groups(self) -> int:
@@ -139,6 +142,8 @@ def _stock_of(filling: Filling, goal: float) -> Stock:
         extents=_numbers(extents),
         refusals=filling.refusals,
         batch_size=filling.batch_size,
+        unseen_sets=filling.unseen_sets(goal),
+        possible_sets=sum(math.comb(len(cell), pool.tier.scheme.m + 1) for cell in pool.cells),
     )
 
 

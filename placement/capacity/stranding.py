@@ -6,7 +6,7 @@ from collections import Counter
 
 from attrs import field, frozen
 
-from placement.capacity.bound import cells, most_per_domain
+from placement.capacity.bound import Bound
 from placement.capacity.filling import Filling
 from placement.groups.pool import Domain, Seat
 from placement.groups.refusals import usable_domains
@@ -14,13 +14,19 @@ from placement.groups.values import Member
 from placement.topology.sizes import format_size
 from placement.topology.wording import counted, some_of
 
+_BY_ROUNDS = (
+    " Every group takes a member from each failure domain before any gives a second (L3), so the "
+    "small ones fill early: even out their sizes, or compare narrower schemes."
+)
+
 
 @frozen
 class Stranding:
     """Disks with room that are too few to form a group: the site's, or one `owner`'s.
 
     To use it all takes at least `add_bytes` more, on `add_disks` other disks in `add_domains` other
-    failure domains. `limiting` names the disks that filled first.
+    failure domains. `limiting` names the disks that filled first. `by_rounds` says that L3 is a
+    cause: the domains differ in size, and are so few that every group takes a member from each.
     """
 
     owner: str | None
@@ -30,6 +36,7 @@ class Stranding:
     add_bytes: int
     add_disks: int
     add_domains: int
+    by_rounds: bool
     message: str = field(init=False)
 
     @message.default
@@ -45,6 +52,7 @@ class Stranding:
             f"({some_of(list(map(str, self.disks)), 3)}), which cannot form a group alone. "
             f"To use it, add at least {format_size(self.add_bytes)} on {where}"
             + (f"; {first} filled first." if first else ".")
+            + (_BY_ROUNDS if self.by_rounds else "")
         )
 
 
@@ -53,10 +61,10 @@ def strandings(filling: Filling) -> list[Stranding]:
     pool, fullness = filling.pool, filling.chooser.fullness
     if filling.chooser.refusal:
         return []
-    width, per_domain = pool.tier.scheme.width, most_per_domain(pool)
+    width, per_domain = pool.tier.scheme.width, pool.most_per_domain
     order = {seat: place for place, seat in enumerate(filling.filled)}
     found = []
-    for cell in cells(pool):
+    for cell in pool.cells:
         room = {s: s.disk.size - fullness.used[s.index] for s in cell if s not in fullness.blocked}
         if not room:
             continue
@@ -74,9 +82,21 @@ def strandings(filling: Filling) -> list[Stranding]:
                 add_bytes=add_bytes,
                 add_disks=add_disks,
                 add_domains=-(-add_disks // per_domain) if spread else 0,
+                by_rounds=spread and _rounds_fill_small_domains(filling),
             )
         )
     return sorted(found, key=lambda stranding: -stranding.stranded_bytes)
+
+
+def _rounds_fill_small_domains(filling: Filling) -> bool:
+    """Whether every domain is in every group, and one has less room than that asks of it."""
+    width, offers = filling.pool.tier.scheme.width, Counter[Domain]()
+    bound = Bound(filling.pool)
+    for seat in filling.pool.seats:
+        offers[seat.domain] += bound.offers[seat.index]
+    extents = list((+offers).values())
+    fewest = -(-width // filling.pool.most_per_domain)  # Of so many, a group can skip none anyway.
+    return fewest < len(extents) <= width and min(extents) < bound.slices
 
 
 def _depth(room: dict[Seat, int], per_domain: int) -> int:

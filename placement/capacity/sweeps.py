@@ -66,11 +66,23 @@ def sweep(
     """
     require_whole("worst", worst, 0)
     rate = parse_bandwidth(bandwidth)
-    held = stocks_in(topology, fillings(topology), fill, part(progress, 0, 3))
+    held = stocks_in(topology, fillings(topology), fill, part(progress, 0, 2))
+    return sweep_stocks(topology, held, worst, rate, executor, part(progress, 1, 2))
+
+
+def sweep_stocks(
+    topology: Topology,
+    held: Sequence[Stock],
+    worst: int,
+    rate: int,
+    executor: Executor | None,
+    progress: Progress | None,
+) -> Sweep:
+    """Sweep a topology's stocks, with repairs at `rate` bytes a second."""
     refused = refusals_now(topology)
     several_sites = len(topology.sites) > 1
     domains = [each for each in every_domain(topology) if each.kind != "site" or several_sites]
-    damages = _assess_each(topology, held, domains, part(progress, 1, 3))
+    damages = _assess_each(topology, held, domains, part(progress, 0, 2))
     ranked: list[int] = []
     played: list[int] = []
     for _, of_kind in groupby(range(len(domains)), key=lambda i: domains[i].kind):
@@ -80,7 +92,7 @@ def sweep(
     # A host with one instance, say, is the same failure under two names.
     distinct = list(dict.fromkeys(domains[i].disks for i in played))
     outcomes = run_all(
-        partial(_play, topology, held, refused, rate), distinct, executor, part(progress, 2, 3)
+        partial(_play, topology, held, refused, rate), distinct, executor, part(progress, 1, 2)
     )
     by_disks = dict(zip(distinct, outcomes, strict=True))
     effects = {i: by_disks[domains[i].disks] for i in played}

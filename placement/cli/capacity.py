@@ -4,27 +4,11 @@ from typing import Annotated
 
 import typer
 
+from placement.cli import findings
 from placement.cli.files import read_topology
-from placement.cli.findings import (
-    Table,
-    capacity_table,
-    refusal_lines,
-    roughness_lines,
-    stranding_lines,
-)
 from placement.cli.options import AsJson, TopologyFile
-from placement.cli.planning import finish, show, show_section
-from placement.cli.terminal import echo, print_json, progress
-from placement.topology.sizes import format_size
-
-SHARES = {
-    "usable": "usable_bytes",
-    "parity": "parity_bytes",
-    "overhead": "overhead_bytes",
-    "stranded": "stranded_bytes",
-    "idle": "idle_bytes",
-    "already used": "used_bytes",
-}
+from placement.cli.planning import finish, show
+from placement.cli.terminal import echo, print_json, print_section, progress
 
 
 def command(
@@ -55,18 +39,14 @@ def command(
     if as_json:
         print_json(to_data(answer))
     else:
-        show(capacity_table(answer))
+        show(findings.capacity_table(answer))
         echo("", "Where the raw space goes")
-        rows = [
-            (tier.site, tier.tier, *(format_size(getattr(tier, name)) for name in SHARES.values()))
-            for tier in answer.tiers
-        ]
-        show(Table(("site", "tier", *SHARES), rows, tuple(SHARES)))
+        show(findings.share_table(answer))
         held = [f"{t.site}/{t.tier}: {', '.join(t.reserved)}" for t in answer.tiers if t.reserved]
-        show_section("In reserve", held)
+        print_section("In reserve", held)
         for tier in answer.tiers:
-            show_section(f"Stranded in {tier.site}/{tier.tier}", stranding_lines(tier))
-        show_section("Only a rough figure", roughness_lines(answer))
+            print_section(f"Stranded in {tier.site}/{tier.tier}", findings.stranding_lines(tier))
+        print_section("Too small to form a cluster", findings.formation_lines(answer))
         title = "Refused, with the reserve out of service" if held else "Refused"
-        show_section(title, refusal_lines(answer.refusals))
+        print_section(title, findings.refusal_lines(answer.refusals))
     finish(answer.refusals)

@@ -7,7 +7,7 @@ import typer
 from placement.cli import findings, planning
 from placement.cli.files import read_topology
 from placement.cli.options import AsJson
-from placement.cli.terminal import echo, print_json, progress
+from placement.cli.terminal import echo, print_json, print_section, progress
 from placement.topology import InputError
 
 
@@ -94,5 +94,5 @@ def command(
             planning.show(findings.risk_table(answer))
             echo("", "Chance of loss when disks fail together")
             planning.show(findings.burst_table(answer))
-        planning.show_section("Refused", findings.refusal_lines(answer.refusals))
+        print_section("Refused", findings.refusal_lines(answer.refusals))
     planning.finish(answer.refusals)

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from placement.groups.values import Refusal
 from placement.topology.sizes import format_size
-from placement.topology.wording import counted
+from placement.topology.wording import counted, some_of
 
 if TYPE_CHECKING:
     from placement.capacity import (
@@ -26,7 +26,14 @@ if TYPE_CHECKING:
     )
 
 MOST_LINES = 5
-FEW_GROUPS_PER_DISK = 10
+SHARES = {
+    "usable": "usable_bytes",
+    "parity": "parity_bytes",
+    "overhead": "overhead_bytes",
+    "stranded": "stranded_bytes",
+    "idle": "idle_bytes",
+    "already used": "used_bytes",
+}
 DAMAGE = ("lost", "unreadable", "unwritable", "degraded", "to rebuild")
 
 
@@ -85,23 +92,29 @@ def capacity_table(capacity: Capacity) -> Table:
     return Table(("site", "tier", "scheme", "layout", *numeric), rows, numeric)
 
 
+def share_table(capacity: Capacity) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (tier.site, tier.tier, *(format_size(getattr(tier, name)) for name in SHARES.values()))
+        for tier in capacity.tiers
+    ]
+    return Table(("site", "tier", *SHARES), rows, tuple(SHARES))
+
+
 def stranding_lines(tier: TierCapacity) -> list[str]:
     """The last groups always leave a little room somewhere, which is not worth advice."""
     worth_it = tier.stranded_bytes > tier.raw_bytes / 500
     return few([each.message for each in tier.strandings]) if worth_it else []
 
 
-def roughness_lines(capacity: Capacity) -> list[str]:
-    """With few groups on a disk, the order of writes decides how its last extents are shared."""
-    return few(
-        [
-            f"{tier.site}/{tier.tier}: a disk holds under {FEW_GROUPS_PER_DISK} groups, so what "
-            "fits depends on the order of writes; a smaller pg_size_max steadies it."
-            for tier in capacity.tiers
-            if tier.groups * tier.scheme.width
-            < FEW_GROUPS_PER_DISK * sum(disk.written_bytes > 0 for disk in tier.disks)
-        ]
-    )
+def formation_lines(capacity: Capacity) -> list[str]:
+    return [
+        f"{tier.site}/{tier.tier}: a new cluster would not finish forming, and would store far "
+        "less than shown, because its first groups do not fit side by side on "
+        f"{some_of(list(map(str, tier.too_small)), 3)}. Lower extent_size or spare_extents, or add "
+        "those disks after formation."
+        for tier in capacity.tiers
+        if tier.too_small
+    ]
 
 
 def damage_cells(damage: Damage) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import typer
 import placement
 from placement.cli.files import read_topology
 from placement.cli.options import AsJson, TopologyFile
-from placement.cli.terminal import REFUSED, echo, print_json, print_table
+from placement.cli.terminal import REFUSED, echo, print_json, print_section, print_table
 from placement.groups.plan_json import plan_to_data
 from placement.groups.values import Group, Plan, Refusal
 from placement.topology import Scheme, Topology
@@ -50,20 +50,15 @@ def _print_plan(topology: Topology, plan: Plan) -> None:
     for group in plan.groups:
         places[group.site, group.tier].append(group)
     _print_summary(topology, places)
-    _print_section("Survival", _survival(topology, plan, places))
-    _print_section("Refused", map(_refusal, plan.refusals))
-    _print_section(
+    print_section("Survival", _survival(topology, plan, places))
+    print_section("Refused", map(_refusal, plan.refusals))
+    print_section(
         "Missed checks (they matter only when a tier is added to a running cluster)",
         (f"{missed.tier}: {missed.message} [{missed.check}]" for missed in plan.missed_checks),
     )
     for (site, tier), groups in places.items():
         echo("", f"Groups of {site}/{tier}")
         _print_groups(groups, topology.tier(tier).scheme)
-
-
-def _print_section(title: str, lines: Iterable[str]) -> None:
-    if indented := [f"  {line}" for line in lines]:
-        echo("", title, *indented)
 
 
 def _print_summary(topology: Topology, places: GroupsByPlace) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from placement.cli.terminal import REFUSED, echo, print_table
+from placement.cli.terminal import REFUSED, print_table
 from placement.groups.values import Refusal
 from placement.topology import InputError
 
@@ -87,11 +87,6 @@ def workers(jobs: int) -> Iterator[Executor | None]:
 def show(table: Table) -> None:
     if table.rows:
         print_table(table.headers, table.rows, right=table.numeric)
-
-
-def show_section(title: str, lines: Sequence[str]) -> None:
-    if lines:
-        echo("", title, *(f"  {line}" for line in lines))
 
 
 def finish(refusals: Sequence[Refusal]) -> None:

@@ -43,7 +43,8 @@ def command(
     if "-" not in (file, output) and Path(output).exists() and Path(output).samefile(file):
         raise InputError(f"{output} is the topology itself; write the report to another file")
     from placement.capacity import to_data
-    from placement.cli.report_page import render, study
+    from placement.capacity.study import study
+    from placement.cli.report_page import render
 
     topology, assumed = read_topology(file), planning.assumptions(afr, repair_days, model)
     with planning.workers(jobs) as pool, progress("Studying") as report:

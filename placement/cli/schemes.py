@@ -7,7 +7,7 @@ import typer
 from placement.cli import findings, planning
 from placement.cli.files import read_topology
 from placement.cli.options import AsJson, TopologyFile
-from placement.cli.terminal import echo, print_json, progress
+from placement.cli.terminal import echo, print_json, print_section, progress
 
 
 def command(
@@ -57,6 +57,6 @@ def command(
                 "* is the topology's own. Rebuild reads are those for the fullest disk.",
                 findings.model_line(assumed),
             )
-        planning.show_section("Do not fit", findings.unfit_lines(answer))
-        planning.show_section("Refused", findings.refusal_lines(refusals))
+        print_section("Do not fit", findings.unfit_lines(answer))
+        print_section("Refused", findings.refusal_lines(refusals))
     planning.finish(refusals)

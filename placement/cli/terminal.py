@@ -27,6 +27,12 @@ def print_json(data: object) -> None:
     print(json.dumps(data, allow_nan=False), flush=True)
 
 
+def print_section(title: str, lines: Iterable[str]) -> None:
+    """Print indented lines under a title; with no lines, nothing."""
+    if indented := [f"  {line}" for line in lines]:
+        echo("", title, *indented)
+
+
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
 ) -> None:

@@ -15,10 +15,9 @@ from placement.cli.planning import (
     fill_share,
     finish,
     show,
-    show_section,
     workers,
 )
-from placement.cli.terminal import echo, print_json, progress
+from placement.cli.terminal import echo, print_json, print_section, progress
 from placement.topology.sizes import format_size
 from placement.topology.wording import counted
 
@@ -117,8 +116,8 @@ def _print_sweep(swept: "Sweep", bandwidth: str, sites: int) -> None:
         show(findings.sweep_table(swept))
         if sites > 1:
             echo("", COPIES_ELSEWHERE)
-        show_section("Afterwards", findings.sweep_warnings(swept))
-    show_section("Refused", findings.refusal_lines(swept.refusals))
+        print_section("Afterwards", findings.sweep_warnings(swept))
+    print_section("Refused", findings.refusal_lines(swept.refusals))
 
 
 def _print_change(answer: "WhatIf", bandwidth: str) -> None:
@@ -148,13 +147,13 @@ def _print_change(answer: "WhatIf", bandwidth: str) -> None:
             f"{time} at {bandwidth} per disk, reading {read} and writing {written}.",
             f"The busiest disk, {effect.busiest_disk}, moves {format_size(effect.busiest_bytes)}.",
         ]
-    show_section("Repairs", repairs)
+    print_section("Repairs", repairs)
     usable = [
         f"{each.site}/{each.tier}: {format_size(each.before_bytes)} before, "
         f"{format_size(each.after_bytes)} after"
         for each in answer.usable
         if each.before_bytes != each.after_bytes
     ]
-    show_section("Usable space", usable)
-    show_section("Refused before", findings.refusal_lines(answer.refusals))
-    show_section("New refusals", findings.refusal_lines(effect.new_refusals))
+    print_section("Usable space", usable)
+    print_section("Refused before", findings.refusal_lines(answer.refusals))
+    print_section("New refusals", findings.refusal_lines(effect.new_refusals))

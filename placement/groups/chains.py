@@ -27,11 +27,11 @@ class Chain:
 
     def __init__(self, first: Sequence[Seat]) -> None:
         self._starts = [(seat.holder.seats, seat.holder.seats.index(seat)) for seat in first]
-        self._period = math.lcm(*(len(seats) for seats, _ in self._starts))
+        self.period = math.lcm(*(len(seats) for seats, _ in self._starts))
         self._lineups: dict[int, Lineup] = {}
 
     def lineup(self, n: int) -> Lineup:
-        phase = n % self._period
+        phase = n % self.period
         return self._lineups.get(phase) or self._lineups.setdefault(phase, self._turned(phase))
 
     def _turned(self, steps: int) -> Lineup:

@@ -96,6 +96,18 @@ class Pool:
         self.owners = {each.instance.name: each for each in self.holders if not each.vacant}
         self.layout = self._layout(len(topology.sites))
 
+    @property
+    def cells(self) -> list[list[Seat]]:
+        """The sets of seats that groups cannot reach across: each owner's, or the site's."""
+        if self.layout == "instance":
+            return [owner.seats for owner in self.owners.values()]
+        return [self.seats]
+
+    @property
+    def most_per_domain(self) -> int:
+        """How many members of a new group may share an instance domain."""
+        return self.tier.scheme.m if self.layout == "spread" else self.tier.scheme.width
+
     def _layout(self, sites: int) -> Layout:
         """L1: only the number of sites and of domains counts, never health or free space."""
         domains = {owner.domain.labels for owner in self.owners.values()}

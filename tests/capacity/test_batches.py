@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement import InputError
-from placement.capacity import capacity, durability, filling, sweep, what_if
+from placement.capacity import batches, capacity, durability, schemes, sweep, what_if, with_scheme
 from placement.capacity.bound import Bound
 from placement.capacity.filling import Filling
 from placement.groups.pool import pools
@@ -25,7 +25,7 @@ def test_batches_give_nearly_what_single_groups_do(hosts, monkeypatch):
         return Filling(pools(topology)[0]).batch_size, tier, failed
 
     one, single, repaired = answers()
-    monkeypatch.setattr(filling, "SINGLY_PLACED_MEMBERS", 0)
+    monkeypatch.setattr(batches, "SINGLY_PLACED_MEMBERS", 0)
     several, batched, repaired_in_batches = answers()
     assert one == 1 < several
     assert batched.usable_bytes == pytest.approx(single.usable_bytes, rel=0.003)
@@ -34,6 +34,47 @@ def test_batches_give_nearly_what_single_groups_do(hosts, monkeypatch):
     assert repaired_in_batches.rebuild.written_bytes == pytest.approx(
         repaired.rebuild.written_bytes, rel=0.02
     )
+
+
+WIDE = [[size] * disks for size, disks in [(300, 7), (900, 5), (500, 6), (900, 4)] * 5]
+
+
+@pytest.mark.parametrize("hosts", [WIDE, [[700] * (4 + host % 4) for host in range(12)], UNEVEN])
+def test_batches_never_hide_risk(hosts, monkeypatch):
+    """In batches, stand-ins are fewer and chains turn less, so the rows show fewer fatal sets."""
+    topology = toy("2+2", hosts)
+    (single,) = durability(topology, fill=0.9).tiers
+    monkeypatch.setattr(batches, "SINGLY_PLACED_MEMBERS", 0)
+    monkeypatch.setattr(batches, "SINGLY_PLACED_GROUPS_PER_DISK", 5)
+    (batched,) = durability(topology, fill=0.9).tiers
+    assert single.fatal_sets <= batched.fatal_sets <= 4 * single.fatal_sets
+    for one, many in zip(single.bursts, batched.bursts, strict=True):
+        assert one.low <= many.loss <= many.high <= 1
+
+
+def test_batches_add_no_risk_where_the_chains_have_come_round(monkeypatch):
+    topology = toy("2+2", [[6000] * 3] * 5)
+    single = durability(topology)
+    monkeypatch.setattr(batches, "SINGLY_PLACED_MEMBERS", 0)
+    assert durability(topology).cluster == single.cluster
+
+
+def test_a_sketched_candidate_is_near_the_scheme_in_full(monkeypatch):
+    topology = toy("2+2", [[size * 4 for size in host] for host in WIDE])
+    monkeypatch.setattr(batches, "SKETCHED_MEMBERS", 0)
+    own, sketched = schemes(topology, "4+2").choices
+    in_full = schemes(with_scheme(topology, "4+2"), []).choices[0]
+    assert own.usable_bytes == capacity(topology).tiers[0].usable_bytes
+    assert sketched.usable_bytes == pytest.approx(in_full.usable_bytes, rel=0.003)
+    assert in_full.any_group.nines - 0.6 < sketched.any_group.nines < in_full.any_group.nines
+
+
+def test_a_candidate_with_too_many_groups_does_not_refuse_the_table(monkeypatch):
+    topology = toy("1+2", [[400] * 3] * 6)
+    monkeypatch.setattr(batches, "MAX_GROUPS", 400)
+    with pytest.raises(InputError, match="raise pg_size_max"):
+        capacity(with_scheme(topology, "4+2"))
+    assert [str(each.scheme) for each in schemes(topology, "4+2").choices] == ["1+2", "4+2"]
 
 
 def test_millions_of_groups_take_few_turns_and_repairs_overfill_no_disk():

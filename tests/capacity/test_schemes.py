@@ -4,10 +4,19 @@ import pytest
 from hypothesis import given
 
 from placement import Scheme
-from placement.capacity import capacity, durability, schemes, sweep, what_if, with_scheme
+from placement.capacity import (
+    Assumptions,
+    capacity,
+    durability,
+    schemes,
+    sweep,
+    what_if,
+    with_scheme,
+)
+from placement.capacity.study import Study, study
 from placement.testing import topologies
 from tests.capacity.small import case, toy
-from tests.groups.builders import hosts
+from tests.groups.builders import hosts, with_disks
 
 RACKED = toy("4+2", [[200] * 4] * 6, racks=3)
 
@@ -51,6 +60,21 @@ def test_a_scheme_that_does_not_fit_comes_with_its_refusal():
         ("4+2", True, "not_enough_instances"),
         ("17+3", False, "not_enough_domains"),
     ]
+
+
+@pytest.mark.parametrize(
+    "topology",
+    [RACKED, with_disks(RACKED, "default_1_1/d0", used=1 << 29), case("two-hosts")],
+    ids=["new", "used", "refused"],
+)
+def test_a_study_is_what_the_calls_say_one_by_one(topology):
+    assert study(topology, Assumptions(), None, "100MB/s", None, None) == Study(
+        capacity(topology),
+        capacity(topology, "host"),
+        sweep(topology),
+        durability(topology),
+        schemes(topology),
+    )
 
 
 def test_a_narrow_scheme_splits_large_instances():

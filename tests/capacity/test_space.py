@@ -15,6 +15,7 @@ from placement.capacity.bound import most_slices
 from placement.capacity.filling import Filling
 from placement.groups.pool import pools
 from placement.testing import damaged_topologies
+from placement.topology.importers import import_swift
 from tests.capacity.small import EXTENT, GIB, TIB, case, toy, toys
 from tests.groups.builders import hosts, with_disks, with_state
 
@@ -50,6 +51,31 @@ def test_the_advice_frees_what_is_stranded_on_a_large_host():
     assert {disk.instance for disk in advice.disks} == {"default_1_1"}
     enlarged = [300 + advice.add_bytes // 2 // EXTENT] * 2
     assert only(toy("2+2", [*sizes[:3], enlarged])).stranded_bytes < advice.stranded_bytes / 50
+
+
+def test_l3_holds_the_swift_ring_below_its_bound_and_the_advice_says_so(reference_data):
+    """Three hosts each have 12, 16 and 40 TB, and the bound gives each member 21 TB.
+
+    While all nine have room, each gets a member, which allows 12 TB. After that the middle hosts
+    have 12 TB left between them for four members, which allows 3 TB.
+    """
+    text = (reference_data / "clusters/swift_sap_builder_output.txt").read_text()
+    tier = only(import_swift(text, "8+2").topology)
+    assert 0.97 * 15 / 21 < tier.usable_bytes / tier.bound_bytes <= 15 / 21
+    assert "(L3)" in tier.strandings[0].message
+
+
+@pytest.mark.parametrize(
+    ("sizes", "blamed"),
+    [
+        ([[900, 900], [900, 900], [300], [300]], True),
+        ([[900, 900], [900, 900], [300], [300], [300]], False),
+        ([[900, 900], [300, 300]], False),
+    ],
+)
+def test_rounds_are_blamed_only_where_they_cost_space(sizes, blamed):
+    (advice,) = only(toy("2+2", sizes)).strandings
+    assert advice.by_rounds == blamed
 
 
 def test_a_worked_example():

@@ -4,10 +4,12 @@ from collections import Counter
 from itertools import count
 
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from placement.capacity import capacity, what_if
-from placement.groups import life
-from tests.capacity.small import counts_of, toy
+from placement.groups import Member, life
+from tests.capacity.small import counts_of, toy, toys
 
 STRIPE = 2 << 20
 
@@ -40,12 +42,13 @@ class Embedder:
 
     def fill(self, turn):
         """Let owners take turns of so many stripes until none has room. Return the bytes stored."""
-        stored = 0
-        while more := sum(
-            self.write(owner) for owner in self.cluster.owners() for _ in range(turn)
-        ):
-            stored += more
-        return stored * STRIPE
+        stored = -1
+        # A write that had to wait is stored during a later one, so the groups do the counting.
+        while stored < (stored := sum(group.size for group in self.cluster.groups())):
+            for owner in self.cluster.owners():
+                for _ in range(turn):
+                    self.write(owner)
+        return stored
 
     def repair(self, k):
         """Return the fragments written to each disk, one for each stripe."""
@@ -81,8 +84,26 @@ def test_many_owners_store_about_that_and_never_pass_the_bound(scheme, hosts, tu
     topology = toy(scheme, hosts)
     (tier,) = capacity(topology).tiers
     stored = Embedder(topology).fill(turn)
-    assert stored <= tier.bound_bytes
-    assert stored == pytest.approx(tier.usable_bytes, rel=0.03)
+    assert tier.usable_bytes <= stored <= tier.bound_bytes
+    assert stored == pytest.approx(tier.usable_bytes + tier.margin_bytes, rel=0.03)
+
+
+@settings(max_examples=40)
+@given(toys(), st.sampled_from([1, 3, 12]))
+def test_what_is_promised_is_stored_with_few_groups_on_a_disk(topology, turn):
+    (tier,) = capacity(topology).tiers
+    assume(not tier.too_small)
+    assert tier.usable_bytes <= Embedder(topology).fill(turn) <= tier.bound_bytes
+
+
+def test_c6_a_disk_too_small_for_its_first_groups_stalls_a_new_cluster():
+    """Three first groups of 4 extents each are planned on every disk."""
+    enough, short = (toy("2+1", [[size], *[[60]] * 4]) for size in (12, 3))
+    assert capacity(enough).tiers[0].too_small == ()
+    assert Embedder(enough).fill(1) >= capacity(enough).tiers[0].usable_bytes
+    (tier,) = capacity(short).tiers
+    assert tier.too_small == (Member("default_1_1", "d0"),)
+    assert Embedder(short).fill(1) < tier.usable_bytes
 
 
 @pytest.mark.parametrize(

@@ -147,9 +147,9 @@ def test_a_site_loses_only_its_own_copy():
 def test_the_cluster_is_as_full_as_its_disks_say():
     topology = with_disks(SIX, *disks_of(SIX), used=2 * TIB)
     assert sweep(topology).stored_bytes == pytest.approx(sweep(SIX, fill=0.25).stored_bytes, 0.03)
-    usable = capacity(SIX).tiers[0].usable_bytes
-    assert sweep(SIX).stored_bytes == pytest.approx(0.7 * usable, rel=0.01)
-    assert sweep(SIX, fill=1).stored_bytes == usable
+    (tier,) = capacity(SIX).tiers
+    assert sweep(SIX).stored_bytes == pytest.approx(0.7 * tier.usable_bytes, rel=0.01)
+    assert sweep(SIX, fill=1).stored_bytes == tier.usable_bytes + tier.margin_bytes
 
 
 def test_fill_is_a_share_of_what_fits_even_far_below_the_bound():

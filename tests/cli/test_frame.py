@@ -23,7 +23,7 @@ def test_version(stripeplan):
 def test_every_command_is_listed_and_has_an_example(stripeplan, name):
     assert f"\n  {name} " in stripeplan("--help").out
     assert f"stripeplan {name} " in stripeplan(name, "--help").out.partition("Example")[2]
-    assert f"| `{name}" in (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
+    assert f"| [`{name}" in (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

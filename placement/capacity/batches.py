@@ -1,0 +1,40 @@
+"""Where groups are many, each turn of an owner puts a batch of them on the same disks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from operator import is_
+
+from placement.groups.pool import Pool, Seat
+from placement.topology.errors import InputError
+from placement.topology.tiers import Scheme
+
+MAX_GROUPS = 20_000_000
+# Batches start past both of these.
+SINGLY_PLACED_MEMBERS = 300_000
+SINGLY_PLACED_GROUPS_PER_DISK = 250
+# In a sketch they start past both of these, if that is sooner.
+SKETCHED_MEMBERS = 600_000
+SKETCHED_MEMBERS_PER_DISK = 40
+
+
+def batch_size(pool: Pool, room: int, *, sketch: bool) -> int:
+    """Return the groups in a batch, for a pool with so many bytes free: as a rule, one."""
+    tier, disks, width = pool.tier, len(pool.seats), pool.tier.scheme.width
+    groups = room // (tier.member_bytes * width)
+    turns = max(SINGLY_PLACED_MEMBERS // width, SINGLY_PLACED_GROUPS_PER_DISK * disks)
+    if sketch:
+        turns = min(turns, max(SKETCHED_MEMBERS, SKETCHED_MEMBERS_PER_DISK * disks) // width)
+    elif groups > MAX_GROUPS:
+        raise InputError(
+            f"tier {tier.name!r} would hold {groups:,} groups on site {pool.site!r}, and "
+            f"the limit is {MAX_GROUPS:,}; check the disks' sizes, or raise pg_size_max"
+        )
+    return 1 + groups // turns
+
+
+def sets_with_stand_ins(scheme: Scheme, seats: Sequence[Seat], planned: Sequence[Seat]) -> int:
+    """Count the sets of `m + 1` members of a group that have a stand-in among them."""
+    kept = sum(map(is_, seats, planned))
+    return math.comb(scheme.width, scheme.m + 1) - math.comb(kept, scheme.m + 1)
