@@ -13,9 +13,10 @@ __all__ = [
     "Action", "Adopt", "Adopted", "Allocate", "Cluster", "ClusterEvent", "ClusterRow", "Damaged",
     "Delete", "DiskAdded", "DiskChanged", "DiskId", "DiskRemoved", "DiskStatus", "Done", "Event",
     "EventError", "Extents", "Form", "GroupStatus", "Inline", "InstanceChanged", "Joined",
-    "Location", "Log", "NoRoom", "Outcome", "OwnerEvent", "OwnerRow", "Put", "Refused", "Release",
-    "Repair", "Repaired", "Restarted", "RestorePlacement", "Row", "Share", "Span", "StartRepair",
-    "Stored", "Tick", "TierAdded", "TooLarge", "Write", "Written", "from_json", "to_json",
+    "Location", "Log", "NoRoom", "Outcome", "OwnerEvent", "OwnerRow", "PassOn", "Put", "Refused",
+    "Release", "Repair", "Repaired", "Restarted", "RestorePlacement", "Row", "Share", "Span",
+    "StartRepair", "Stored", "Tick", "TierAdded", "TooLarge", "Write", "Written", "from_json",
+    "to_json",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

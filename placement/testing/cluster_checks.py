@@ -35,6 +35,10 @@ def check_snapshot(view: Snapshot) -> list[Violation]:
                 found += broken
             else:
                 view.sound_groups[group.id] = group
+    writes: list[ObjectRow | WaitingRow] = [*view.all(ObjectRow), *view.all(WaitingRow)]
+    if len({row.id for row in writes}) < len(writes):
+        [(id_, count)] = Counter(row.id for row in writes).most_common(1)
+        found.append(Violation("Q1", f"write {id_} is in {count} places"))
     return [*found, *_check_chains(view), *_check_extents(view), *_check_blocks(view)]
 
 

@@ -45,6 +45,7 @@ def edited(rows, kind, change):
         ("S3", GroupRow, lambda g: {"extents": Extents(2, 1)}),
         ("S3", GroupRow, lambda g: {"asked": Extents(9999, 2)}),
         ("S4", GroupRow, lambda g: {"state": "draining"}),
+        ("Q1", ObjectRow, lambda o: {"id": "o1"}),
         ("S6", ObjectRow, lambda o: {"large": ((1, 2),)}),
         ("S3", ObjectRow, lambda o: {"large": ((8, 9),)}),
     ],

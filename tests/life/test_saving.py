@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import subprocess
 import sys
@@ -22,10 +23,10 @@ from placement.groups import (
 )
 from placement.groups.life.rows import ROW_TYPES
 from placement.testing.life_model import ModelStore
-from placement.testing.life_simulator import LifeSimulation, simulate_life
+from placement.testing.life_simulator import simulate_life
 from placement.testing.life_steps import life_schedule
 from tests.fuzzing import fuzz
-from tests.life.clusters import STRIPE, TOPOLOGIES, hosts
+from tests.life.clusters import STRIPE, hosts
 
 GOLDEN = Path(__file__).with_name("cluster-v1.json")
 
@@ -66,6 +67,10 @@ def test_events_and_actions_travel_as_json():
         ('"closed":true', '"shut":true', "shut"),
         ('"large":[[4,5]]', '"large":[[2,3]]', "a block of group 0 is given twice"),
         ('"large":[[4,5]]', '"large":[[40,41]]', "ObjectRow.*does not fit"),
+        ('"passed":["default_2_1"]', '"passed":[]', "PassedRow.*does not fit"),
+        ('"id":"o5","owner":"default_1_1","tier":"s', '"id":"o5","owner":"","tier":"', "not fit"),
+        ('"next_group":5', f'"next_group":{2**63}', "too large"),
+        ('"next_group":5', f'"next_group":{-(2**63) - 1}', "too large"),
         ('"next_group":', '"next_group":-', "SettingsRow.*does not fit"),
     ],
     ids=lambda text: text[:20],
@@ -95,7 +100,9 @@ def test_every_name_of_the_package_is_offered():
     from placement import groups
     from placement.groups import life
 
-    assert {name: getattr(groups, name) for name in life.__all__}.items() <= vars(life).items()
+    offered = {name: getattr(groups, name) for name in groups.__all__}
+    for name, value in vars(life).items():
+        assert name[0] == "_" or inspect.ismodule(value) or offered[name] is value
     assert not hasattr(groups, "State")
 
 
@@ -104,14 +111,8 @@ def test_planning_alone_does_not_load_the_state_machines():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_row_of_any_type_is_refused_if_it_comes_twice():
-    store, kinds = ModelStore(TOPOLOGIES[0]), set()
-    simulation = LifeSimulation(store)
-    for step in life_schedule(0):
-        simulation.apply(step)
-        rows = store.cluster.rows()
-        for kind, row in {type(row): row for row in rows if type(row) not in kinds}.items():
-            kinds.add(kind)
-            with pytest.raises(InputError, match="is repeated"):
-                Cluster([*rows, row])
-    assert kinds == set(ROW_TYPES)
+@pytest.mark.parametrize("kind", ROW_TYPES)
+def test_a_row_of_any_type_is_refused_if_it_comes_twice(kind):
+    rows = Cluster.from_json(GOLDEN.read_text()).rows()
+    with pytest.raises(InputError, match="is repeated"):
+        Cluster([*rows, next(row for row in rows if type(row) is kind)])

@@ -1,5 +1,6 @@
 """One `Cluster` per instance, as in a real server: they share a log, and no owner's rows."""
 
+import math
 from collections import deque
 
 import pytest
@@ -12,30 +13,34 @@ from placement.groups import (
     ClusterEvent,
     ClusterRow,
     Delete,
+    DiskChanged,
+    DiskId,
     Done,
     EventError,
     Form,
     InstanceChanged,
     OwnerRow,
+    PassOn,
     Put,
     Release,
     Repair,
     Repaired,
     Restarted,
     StartRepair,
+    Tick,
     Write,
     Written,
     from_json,
     to_json,
 )
 from placement.testing.cluster_checks import check_cluster, check_settled
-from tests.life.clusters import STRIPE, Driver, hosts
+from tests.life.clusters import STRIPE, Driver, hosts, sites
 
 
 class Servers:
     def __init__(self, topology):
         self.replicas = {each.name: Cluster() for each in topology.instances}
-        self.gone = []
+        self.gone, self.sent, self.now = [], [], 0
         self.send(None, Form(topology))
 
     def send(self, sender, event):
@@ -43,9 +48,10 @@ class Servers:
         while queue:
             sender, event = queue.popleft()
             event = from_json(to_json(event))
+            self.sent.append(event)
             shared = isinstance(event, ClusterEvent)
             for name in self.replicas if shared else {sender} & self.replicas.keys():
-                outcome = self.replicas[name].step(event, 0)
+                outcome = self.replicas[name].step(event, self.now)
                 kinds = ClusterRow if shared else OwnerRow
                 assert all(isinstance(row, kinds) for row in outcome.rows.values() if row)
                 queue += [(name, each) for each in self.answers(name, outcome.actions)]
@@ -88,6 +94,66 @@ def test_objects_outlive_their_owner():
     assert check_cluster(rows) + check_settled(rows) == []
     whole = Cluster(rows)
     assert [len(whole.locate(f"o{number}").shares) for number in (0, 1, 2, 3, 5, 6, 7)] == [6] * 7
+
+
+def passed_on_twice(deadline):
+    """Two owners lack a disk each, so a write goes to the third. Then the disks come back."""
+    servers = Servers(sites(per_site=3, bays="abc"))
+    write = Write("once", STRIPE, "default_1_1", deadline)
+    disks = DiskId("default_1_1", "sda"), DiskId("default_2_1", "sda")
+    servers.send(None, DiskChanged(disks[0], "unreachable"))
+    # The second owner loses its disk while the write is on its way there.
+    first, second = servers.replicas["default_1_1"], servers.replicas.pop("default_2_1")
+    servers.send(write.owner, write)
+    servers.replicas["default_2_1"] = second
+    servers.send(None, DiskChanged(disks[1], "unreachable"))
+    [late] = [event for event in servers.sent if isinstance(event, PassOn)]
+    servers.send(late.owner, late)
+    for disk in disks:
+        servers.send(None, DiskChanged(disk, "active"))
+    servers.replicas["default_1_1"] = Cluster(map(to_json, first.rows()))
+    servers.send("default_1_1", Restarted("default_1_1"))
+    assert holders(servers, "object/once") == ["default_3_1"]
+    return servers, write, late
+
+
+def holders(servers, key):
+    replicas = servers.replicas.items()
+    return [name for name, each in replicas if any(key in row.key for row in each.rows())]
+
+
+@pytest.mark.parametrize("now", [0, 30, 31])
+def test_q1_a_write_that_was_passed_on_has_one_owner_whatever_is_repeated(now):
+    servers, write, pass_on = passed_on_twice(deadline=30)
+    servers.now = now
+    for event in write, pass_on:
+        servers.send(event.owner, Tick(event.owner))
+        servers.send(event.owner, event)
+        assert holders(servers, "object/once") == ["default_3_1"]
+    assert holders(servers, "passed/") == ["default_1_1", "default_2_1"] * (now <= 30)
+    assert Cluster(servers.rows()).locate("once").row.size == STRIPE
+
+
+def test_a_write_without_a_deadline_is_remembered_until_it_is_deleted():
+    servers, write, _ = passed_on_twice(deadline=math.inf)
+    servers.now = 1e9
+    servers.send(write.owner, Tick(write.owner))
+    with pytest.raises(EventError, match="another object"):
+        servers.send(write.owner, Write("once", 2 * STRIPE, write.owner))
+    for name in servers.replicas:
+        servers.send(name, Delete("once"))
+    assert holders(servers, "once") == []
+
+
+def test_a_write_that_is_repeated_makes_up_for_a_lost_pass_on():
+    servers, write = Servers(sites(bays="abc")), Write("once", STRIPE, "default_1_1")
+    servers.send(None, DiskChanged(DiskId("default_1_1", "sda"), "unreachable"))
+    deaf = servers.replicas.pop("default_2_1")
+    servers.send(write.owner, write)
+    servers.replicas["default_2_1"] = deaf
+    servers.send(None, DiskChanged(DiskId("default_1_1", "sda"), "active"))
+    servers.send(write.owner, write)
+    assert holders(servers, "object/once") == ["default_2_1"]
 
 
 def test_a_sealed_group_is_not_taken_for_empty_because_its_owners_rows_are_missing():

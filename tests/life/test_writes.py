@@ -1,5 +1,6 @@
 import math
 
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +27,8 @@ from placement.groups import (
     TooLarge,
     Write,
     Written,
+    from_json,
+    to_json,
 )
 from placement.groups.life.blocks import BlockMap, Geometry
 from tests.life.clusters import KIB, STRIPE, Driver, hosts, only, sites
@@ -113,6 +116,15 @@ def test_spans_cross_extents_and_never_leave_the_objects_blocks():
         put.spans(0, 0, 20 * KIB + 1)
     with pytest.raises(IndexError):
         put.spans(2, 0, 1)
+
+
+def test_a_write_gives_ordinary_frozen_values():
+    outcome = Driver(hosts()).handle(Write("plain", STRIPE, OWNER))
+    [put] = outcome.actions
+    for value in put, put.row.request, *outcome.rows.values():
+        assert value == from_json(to_json(value))
+        with pytest.raises(attrs.exceptions.FrozenInstanceError):
+            setattr(value, attrs.fields(type(value))[0].name, None)
 
 
 def test_s3_each_class_keeps_its_spare_extent():

@@ -1,5 +1,9 @@
 """The life of placement groups, as state machines without I/O. `Cluster` is the way in."""
 
+# `placement.groups` lists these names, and loads them from here on first use.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from placement.groups.life.actions import (
     Action,
     Adopt,
@@ -29,6 +33,7 @@ from placement.groups.life.events import (
     InstanceChanged,
     Joined,
     OwnerEvent,
+    PassOn,
     Refused,
     Repaired,
     Restarted,
@@ -43,12 +48,3 @@ from placement.groups.life.reports import DiskStatus, GroupStatus
 from placement.groups.life.rows import ClusterRow, OwnerRow, Row
 from placement.groups.life.saving import from_json, to_json
 from placement.groups.life.values import DiskId, EventError, Extents, Share, Span
-
-__all__ = [
-    "Action", "Adopt", "Adopted", "Allocate", "Cluster", "ClusterEvent", "ClusterRow", "Damaged",
-    "Delete", "DiskAdded", "DiskChanged", "DiskId", "DiskRemoved", "DiskStatus", "Done", "Event",
-    "EventError", "Extents", "Form", "GroupStatus", "Inline", "InstanceChanged", "Joined",
-    "Location", "Log", "NoRoom", "Outcome", "OwnerEvent", "OwnerRow", "Put", "Refused", "Release",
-    "Repair", "Repaired", "Restarted", "RestorePlacement", "Row", "Share", "Span", "StartRepair",
-    "Stored", "Tick", "TierAdded", "TooLarge", "Write", "Written", "from_json", "to_json",
-]  # fmt: skip

@@ -167,7 +167,7 @@ class Cluster:
     def owners(self) -> list[str]:
         """Return the instances that can take a `Write`: those online on the cluster's sites."""
         state = self._state
-        online = (row.instance for name, row in state.live.items() if state.online(name))
+        online = (state.live[name].instance for name in state.online)
         return sorted(each.name for each in online if each.site in state.settings.sites)
 
     def incarnation(self, instance: str) -> int:

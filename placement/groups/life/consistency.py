@@ -64,7 +64,7 @@ def _group(state: State, row: rows.GroupRow) -> bool:
     return (
         0 <= row.id < state.settings.next_group
         and len(row.members) == len(row.serials) == len(row.intended) == len(fragments)
-        and state.disks.keys() >= {*row.members, *[share.disk for share in moved]}
+        and state.disks.keys() >= set(row.disks)
         and all(share.group == row.id and share.fragment in fragments for share in moved)
         and all(fragment in fragments for fragment in row.off_position)
         and len(set(serials)) == len(serials)
@@ -93,8 +93,17 @@ def _space(state: State, row: rows.SpaceRow) -> bool:
 
 
 def _waiting(state: State, row: rows.WaitingRow) -> bool:
-    fresh = row.id not in state.waiting and row.tier in state.tiers
-    return fresh and 0 < row.size <= state.tiers[row.tier].tier.pg_size_max
+    return row.id not in state.waiting and _routable(state, row)
+
+
+def _passed(state: State, row: rows.PassedRow) -> bool:
+    fresh = row.key not in state.passed and 0 < len(row.request.passed) < rows.MOST_OWNERS_TRIED
+    return fresh and _routable(state, row.request)
+
+
+def _routable(state: State, request: rows.WaitingRow) -> bool:
+    known = state.tiers.get(request.tier)
+    return known is not None and 0 < request.size <= known.tier.pg_size_max
 
 
 def _object(state: State, row: rows.ObjectRow) -> bool:
@@ -147,6 +156,7 @@ _FITS: dict[type, Callable[[State, Any], bool]] = {
     rows.ErrandRow: _errand,
     rows.SpaceRow: _space,
     rows.WaitingRow: _waiting,
+    rows.PassedRow: _passed,
     rows.ObjectRow: _object,
     rows.RestingRow: _resting,
     rows.RestartRow: lambda state, row: bool(state.tiers) and row.owner not in state.restarts,

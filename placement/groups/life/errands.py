@@ -57,5 +57,4 @@ def resend(state: State, disk: DiskId) -> None:
 def can_give(state: State, group: GroupRow, extents: Extents) -> bool:
     """Whether every share of a group is on a working disk with room to grow to `extents`."""
     size = (extents.total - group.asked.total) * state.geometry[group.tier].extent_bytes
-    disks = (*group.members, *[move.share.disk for move in group.moves])
-    return all(state.health(disk) == "up" and state.free(disk) >= size for disk in disks)
+    return all(state.health(disk) == "up" and state.free(disk) >= size for disk in group.disks)

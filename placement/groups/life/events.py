@@ -259,7 +259,7 @@ class NoGroup:
 
 @frozen
 class PassOn:
-    """Another owner has no group with a quorum for this write (Q1)."""
+    """A write goes to `owner`, as its last one has no group with a quorum. Send the data along."""
 
     request: WaitingRow
 

@@ -6,7 +6,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 
 from placement.groups.life.blocks import BlockMap
-from placement.groups.life.rows import ObjectRow, RestingRow
+from placement.groups.life.rows import ObjectRow
 
 Kind = tuple[bool, bool]  # Whether a write needs large blocks, and whether it needs small ones.
 
@@ -23,12 +23,6 @@ class Ledger:
         self.large, self.small = BlockMap(), BlockMap()
         self.objects: dict[tuple[int, ...] | None, dict[str, None]] = {}
         self.size = 0
-
-    def flip(self, row: ObjectRow | RestingRow, sign: int) -> None:
-        if row.large:
-            self.large.flip(row.large, sign)
-        if row.small:
-            self.small.flip(row.small, sign)
 
     def enter(self, row: ObjectRow) -> bool:
         """List an object, and return whether no other has the same holders."""
@@ -72,7 +66,7 @@ class Lane:
 
     def set_room(self, group: int, large: int, small: int) -> None:
         """Note how many blocks of each class a sealed group can take at most."""
-        room = _roughly(large), _roughly(small)
+        room = large and _roughly(large), small and _roughly(small)
         if room == self._listed.get(group, (0, 0)):
             return
         for kind, blocks in _rooms(*self._listed.pop(group, (0, 0))):

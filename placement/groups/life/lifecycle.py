@@ -107,14 +107,14 @@ def _hand_over(state: State, group: GroupRow) -> GroupRow:
     if group.owner in state.live:
         return group
     holders = [disk.instance for disk in group.members if state.health(disk) != "lost"]
-    heirs = [name for name in holders if state.online(name)]
+    heirs = [name for name in holders if name in state.online]
     heirs.sort(key=lambda name: state.live[name].position != group.chain)
     if heirs:
         return evolve(group, owner=heirs[0], epoch=group.epoch + 1)
     # F7: with nobody else to take it, the group goes to whoever fills its chain's position.
     holders_at = bench_of(state, group.site, group.tier).pool.owners
     heir = next((name for name, each in holders_at.items() if each.position == group.chain), None)
-    if heir and state.online(heir):
+    if heir in state.online:
         return evolve(group, owner=heir, epoch=group.epoch + 1)
     return evolve(group, owner=None, epoch=group.epoch + (group.owner is not None))
 

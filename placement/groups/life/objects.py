@@ -8,6 +8,8 @@ from attrs import evolve
 
 from placement.groups.life import events
 from placement.groups.life.actions import Location, NoRoom, Repair, Stored
+from placement.groups.life.passing import forget
+from placement.groups.life.quick import new_object
 from placement.groups.life.routing import submit
 from placement.groups.life.rows import GroupRow, ObjectRow, RestingRow
 from placement.groups.life.state import State
@@ -35,7 +37,7 @@ def written(state: State, event: events.Written) -> None:
         free(state, row)
     elif quorum:
         place = row.id, row.group, row.size, row.large, row.small
-        state.put(row, ObjectRow(*place, None, OBJECT[row.state, "quorum"], 0, held))
+        state.put(row, new_object(*place, None, OBJECT[row.state, "quorum"], 0, held))
         state.actions.append(Stored(row.id))
     else:
         free(state, row)
@@ -48,6 +50,7 @@ def written(state: State, event: events.Written) -> None:
 
 
 def delete(state: State, event: events.Delete) -> None:
+    forget(state, event.id)
     if request := state.waiting.get(event.id):
         state.drop(request)
     elif (row := state.objects.get(event.id)) and not row.deleted:
@@ -99,7 +102,7 @@ def free(state: State, row: ObjectRow) -> None:
 
 def report_progress(state: State, group: GroupRow) -> None:
     """Tell the cluster if a sealed group is empty, or a move has all its fragments."""
-    if not (group.owner and state.online(group.owner) and space_of(state, group)):
+    if not (group.owner in state.online and space_of(state, group)):
         return
     ledger = state.ledgers.get(group.id)
     if group.state == "sealed" and not (ledger and ledger.objects):
@@ -171,7 +174,7 @@ def _feasible_targets(state: State, row: ObjectRow, fetched: bool = False) -> tu
 
 
 def _targets(state: State, group: GroupRow, held: tuple[int, ...]) -> tuple[Share, ...]:
-    if not (group.owner and state.online(group.owner)):
+    if group.owner not in state.online:
         return ()
     lacking = [share for share in state.reach(group).shares if share.serial not in held]
     # A member that is being replaced is not worth mending.

@@ -7,16 +7,15 @@ can take it. Failing that it waits: for extents, or for a group formed for it.
 from __future__ import annotations
 
 from bisect import bisect_left
-from heapq import heappop
 from math import inf
 
-from attrs import evolve
-
 from placement.groups.life import events
-from placement.groups.life.actions import Inline, NoRoom, Put, TooLarge
+from placement.groups.life.actions import Inline, NoRoom, TooLarge
 from placement.groups.life.blocks import Geometry
 from placement.groups.life.ledger import Lane
-from placement.groups.life.rows import ObjectRow, SpaceRow, WaitingRow
+from placement.groups.life.passing import forget, hand_on, last_passed
+from placement.groups.life.quick import new_object, new_put, new_request, new_space
+from placement.groups.life.rows import SpaceRow, WaitingRow
 from placement.groups.life.seating import seating
 from placement.groups.life.state import Reach, State
 from placement.groups.life.supply import (
@@ -33,7 +32,6 @@ from placement.topology.errors import require_name, require_whole
 from placement.topology.sizes import format_size
 
 SEALED_PROBES = 8  # More are tried only when the alternative is `NoRoom`.
-MOST_OWNERS_TRIED = 4
 
 
 def write(state: State, event: events.Write) -> None:
@@ -46,11 +44,15 @@ def write(state: State, event: events.Write) -> None:
         require_whole("size", size, 0)
     if not (isinstance(event.deadline, (float, int)) and event.deadline > -inf):
         raise EventError(f"a deadline is a time in seconds, not {event.deadline!r:.80}")
-    if not state.online(owner):
+    if owner not in state.online:
         raise EventError(f"there is no online instance {owner!r:.80} to take a write")
-    if known := state.objects.get(id_) or state.waiting.get(id_):
+    here = state.objects.get(id_) or state.waiting.get(id_)
+    onward = last_passed(state, id_) if state.passed and not here else None
+    if known := here or onward:
         if known.size != size:
             raise EventError(f"{id_!r} is the id of another object; give each write its own")
+        if onward:
+            state.follow_ups.append(events.PassOn(onward))
     elif size <= tier.inline_max:
         state.actions.append(Inline(id_))
     elif size > tier.pg_size_max:
@@ -58,7 +60,7 @@ def write(state: State, event: events.Write) -> None:
         message = f"an object of {size:,} bytes exceeds pg_size_max; split it into parts of {most}"
         state.actions.append(TooLarge(id_, f"{message} or less"))
     else:
-        submit(state, WaitingRow(id_, owner, tier.name, size, event.deadline))
+        submit(state, new_request(id_, owner, tier.name, size, event.deadline))
 
 
 def _storage_class(state: State, name: str) -> Geometry:
@@ -68,14 +70,20 @@ def _storage_class(state: State, name: str) -> Geometry:
 
 def pass_on(state: State, event: events.PassOn) -> None:
     request = event.request
-    if request.id not in state.objects and request.id not in state.waiting:
+    if request.id in state.objects or request.id in state.waiting:
+        return
+    onward = last_passed(state, request.id)
+    if onward and request.owner in onward.passed:
+        state.follow_ups.append(events.PassOn(onward))
+    else:
+        forget(state, request.id)  # Senders in this process will see the write's own row.
         submit(state, request)
 
 
 def submit(state: State, request: WaitingRow) -> None:
     """Place a write that has no row yet, or make it wait."""
-    if state.rests:
-        end_rests(state)
+    if state.expiries:
+        state.expire(state.now)
     if not (_expired(state, request) or _route(state, request)):
         state.put(None, request)
 
@@ -88,19 +96,12 @@ def retry_waiting(state: State, lane: Lane) -> None:
 
 def no_group(state: State, event: events.NoGroup) -> None:
     """Fail the writes that needed this group or a larger one, unless there is another way."""
-    end_rests(state)
+    state.expire(state.now)
     sizes, lane = state.geometry[event.tier], state.lanes[event.owner, event.tier]
     for request in _queue(state, lane):
         hopeless = _extents_for(sizes, request.size).covers(event.extents)
         if _expired(state, request) or _route(state, request, event.refusal if hopeless else None):
             state.drop(request)
-
-
-def end_rests(state: State) -> None:
-    while state.rests and state.rests[0][0] <= state.now:
-        until, key = heappop(state.rests)
-        if (row := state.resting.get(key)) and row.until == until:
-            state.drop(row)
 
 
 def _queue(state: State, lane: Lane) -> list[WaitingRow]:
@@ -149,7 +150,9 @@ def _route(state: State, request: WaitingRow, refusal: Refusal | None = None) ->
         if space.size and (spent or rank):
             close(state, group, space)
     if refusal:
-        _give_up(state, request, refusal)
+        # Q1: unless the disks are simply full, another owner on the site may still have a quorum.
+        if refusal.reason == "no_room" or not hand_on(state, request, refusal.site):
+            state.actions.append(NoRoom(request.id, refusal.message, refusal))
         return True
     request_group(state, request.owner, request.tier, _extents_for(sizes, request.size))
     return False
@@ -165,7 +168,7 @@ def _append(
     """Give a write the next blocks of an active group, and prepare for the writes after it."""
     group, sizes = reach.group, state.geometry[request.tier]
     large_end, small_end, size = space.large + large, space.small + small, space.size + request.size
-    after = SpaceRow(group.id, space.epoch, large_end, small_end, size, False, space.tails_at)
+    after = new_space(group.id, space.epoch, large_end, small_end, size, False, space.tails_at)
     state.put(state.spaces.get(group.id), after)
     large_runs = ((space.large, large_end),) if large else ()
     _put(state, request, reach, sizes, large_runs, ((space.small, small_end),) if small else ())
@@ -198,7 +201,7 @@ def _refill(
         return False
     if in_tails:
         ends = max(large_end, space.large), max(small_end, space.small)
-        state.put(space, SpaceRow(group_id, space.epoch, *ends, space.size, True, space.tails_at))
+        state.put(space, new_space(group_id, space.epoch, *ends, space.size, True, space.tails_at))
     large_runs = ledger.large.lowest_free(large) if large else ()
     _put(state, request, reach, sizes, large_runs, ledger.small.lowest_free(small) if small else ())
     return True
@@ -217,21 +220,6 @@ def _tails_hold(state: State, request: WaitingRow, space: SpaceRow, large: int, 
 def _put(
     state: State, request: WaitingRow, reach: Reach, sizes: Geometry, large: Runs, small: Runs
 ) -> None:
-    row = ObjectRow(request.id, reach.group.id, request.size, large, small, request)
+    row = new_object(request.id, reach.group.id, request.size, large, small, request)
     state.put(None, row)
-    state.actions.append(Put(row, sizes.tier, reach.shares))
-
-
-def _give_up(state: State, request: WaitingRow, refusal: Refusal) -> None:
-    """Q1: unless the disks are simply full, another owner on the site may still have a quorum."""
-    passed = (*request.passed, request.owner)
-    if refusal.reason != "no_room" and len(passed) < MOST_OWNERS_TRIED:
-        for name in sorted(state.live.keys() - passed):
-            if state.online(name) and state.live[name].instance.site == refusal.site:
-                groups = (state.groups[each] for each in state.lanes[name, request.tier].active)
-                if any(g.id not in request.failed and state.reach(g).quorum for g in groups):
-                    state.follow_ups.append(
-                        events.PassOn(evolve(request, owner=name, passed=passed))
-                    )
-                    return
-    state.actions.append(NoRoom(request.id, refusal.message, refusal))
+    state.actions.append(new_put(row, sizes.tier, reach.shares))

@@ -6,6 +6,7 @@ A row's `key` is unique among all rows. `ClusterRow` types have one writer for t
 
 from __future__ import annotations
 
+import math
 from typing import Literal, get_args
 
 from attrs import frozen
@@ -19,6 +20,7 @@ from placement.topology.values import Disk, Instance, Pairs
 GroupState = Literal["new", "active", "sealed", "draining"]
 ObjectState = Literal["writing", "stored", "repairing"]
 Shortage = Literal["not_enough_domains", "no_room"]
+MOST_OWNERS_TRIED = 4
 
 
 @frozen
@@ -141,6 +143,11 @@ class GroupRow:
         return Share(self.id, self.serials[fragment], fragment, self.members[fragment])
 
     @property
+    def disks(self) -> tuple[DiskId, ...]:
+        """The disks of all its `shares`."""
+        return (*self.members, *[move.share.disk for move in self.moves])
+
+    @property
     def shares(self) -> tuple[Share, ...]:
         """The members' shares in fragment order, then those that are to replace some."""
         return (*map(self.share, range(len(self.members))), *(move.share for move in self.moves))
@@ -203,6 +210,25 @@ class WaitingRow:
 
 
 @frozen
+class PassedRow:
+    """A write as an owner passed it on. That owner keeps this `until` the deadline is past."""
+
+    request: WaitingRow
+
+    @property
+    def key(self) -> str:
+        return passed_key(self.request.id, len(self.request.passed))
+
+    @property
+    def until(self) -> float:
+        return math.nextafter(self.request.deadline, math.inf)
+
+
+def passed_key(id_: str, hops: int) -> str:
+    return f"passed/{hops}/{id_}"
+
+
+@frozen
 class ObjectRow:
     """An object's blocks, the same on every member, and the serials of the shares that have it.
 
@@ -255,6 +281,6 @@ class RestartRow:
 
 
 ClusterRow = SettingsRow | TierRow | InstanceRow | DiskRow | ChainRow | GroupRow | ErrandRow
-OwnerRow = SpaceRow | WaitingRow | ObjectRow | RestingRow | RestartRow
+OwnerRow = SpaceRow | WaitingRow | PassedRow | ObjectRow | RestingRow | RestartRow
 Row = ClusterRow | OwnerRow
 ROW_TYPES: tuple[type[Row], ...] = get_args(Row)

@@ -69,9 +69,6 @@ class State(Tables):
     def holder(self, disk: DiskRow) -> InstanceRow:
         return self.instances[disk.id.instance, disk.holder]
 
-    def online(self, name: str) -> bool:
-        return name in self.live and self.live[name].instance.state == "online"
-
     def position(self, disk: DiskId) -> Position:
         row = self.disks[disk]
         place = self.holder(row).position

@@ -44,6 +44,10 @@ def open_groups(state: State, lane: Lane) -> list[tuple[SpaceRow, Reach]]:
 def close(state: State, group: GroupRow, space: SpaceRow) -> None:
     """Stop short of the extents that sealing gives back, and only then ask for the seal."""
     state.put(space, evolve(space, closed=True))
+    request_seal(state, group, space)
+
+
+def request_seal(state: State, group: GroupRow, space: SpaceRow) -> None:
     used = state.geometry[group.tier].extents(space.large, space.small)
     state.follow_ups.append(events.Seal(group.id, group.epoch, used))
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from heapq import heappush
+from heapq import heappop, heappush
+from math import inf
 from typing import Any
 
 from placement.groups.life import rows
@@ -37,12 +38,14 @@ class Tables:
         self.errands: dict[int, dict[int, rows.ErrandRow]] = {}
         self.spaces: dict[int, rows.SpaceRow] = {}
         self.waiting: dict[str, rows.WaitingRow] = {}
+        self.passed: dict[str, rows.PassedRow] = {}
         self.objects: dict[str, rows.ObjectRow] = {}
         self.resting: dict[str, rows.RestingRow] = {}
         self.restarts: dict[str, rows.RestartRow] = {}
 
         self.geometry: dict[str, Geometry] = {}
         self.live: dict[str, rows.InstanceRow] = {}
+        self.online: set[str] = set()
         self.disks_of: defaultdict[tuple[str, int], set[DiskId]] = defaultdict(set)
         self.groups_on: defaultdict[DiskId, list[int]] = defaultdict(list)  # Each is sorted.
         self.groups_of: defaultdict[str | None, set[int]] = defaultdict(set)
@@ -54,7 +57,7 @@ class Tables:
         self.ailing: set[int] = set()
         self.lanes: defaultdict[tuple[str | None, str], Lane] = defaultdict(Lane)
         self.ledgers: defaultdict[int, Ledger] = defaultdict(Ledger)
-        self.rests: list[tuple[float, str]] = []
+        self.expiries: list[tuple[float, str]] = []  # A heap of resting and passed rows' keys.
 
         self.touched_disks: set[DiskId] = set()  # Since the choosers last heard of them.
 
@@ -67,7 +70,7 @@ class Tables:
             yield self.settings
         tables: list[dict[Any, Any]] = [self.tiers, self.instances, self.disks, self.chains]
         tables += [self.groups, *self.errands.values(), self.spaces, self.waiting, self.objects]
-        for table in (*tables, self.resting, self.restarts):
+        for table in (*tables, self.passed, self.resting, self.restarts):
             yield from table.values()
 
     def put(self, old: Row | None, new: Row) -> None:
@@ -84,6 +87,13 @@ class Tables:
         while self.journal:
             old, new = self.journal.pop()
             _INDEXERS[type(old or new)](self, new, old)
+
+    def expire(self, now: float) -> None:
+        """Drop the rows whose time is up."""
+        while self.expiries and self.expiries[0][0] <= now:
+            until, key = heappop(self.expiries)
+            if (row := self.resting.get(key) or self.passed.get(key)) and row.until == until:
+                self.drop(row)
 
     def _settings(self, old: rows.SettingsRow | None, new: rows.SettingsRow | None) -> None:
         self.settings = new or rows.SettingsRow((), 0, ())
@@ -106,10 +116,13 @@ class Tables:
             self.touched_disks |= self.disks_of[old.instance.name, old.incarnation]
             if old in live:
                 del self.live[old.instance.name]
+                self.online.discard(old.instance.name)
         if new:
             self.instances[new.instance.name, new.incarnation] = new
             if new in live:
                 self.live[new.instance.name] = new
+            if new.instance.state == "online":
+                self.online.add(new.instance.name)
 
     def _disk(self, old: rows.DiskRow | None, new: rows.DiskRow | None) -> None:
         self.changed(shape=not (old and new and old.removed == new.removed))
@@ -154,7 +167,7 @@ class Tables:
         if group.state == "draining":
             return
         size = sign * group.asked.total * self.geometry[group.tier].extent_bytes
-        disks = (*group.members, *[move.share.disk for move in group.moves])
+        disks = group.disks
         self.touched_disks.update(disks)
         for disk in disks:
             on_disk = self.groups_on[disk]
@@ -201,6 +214,14 @@ class Tables:
             self.waiting[new.id] = new
             self.lanes[new.owner, new.tier].waiting.add(new.id)
 
+    def _passed(self, old: rows.PassedRow | None, new: rows.PassedRow | None) -> None:
+        if old:
+            del self.passed[old.key]
+        if new:
+            self.passed[new.key] = new
+            if new.until < inf:
+                heappush(self.expiries, (new.until, new.key))
+
     def _object(self, old: rows.ObjectRow | None, new: rows.ObjectRow | None) -> None:
         row = new or old
         assert row
@@ -222,7 +243,7 @@ class Tables:
             self._flip(self.ledgers[old.group], old, -1)
         if new:
             self.resting[new.key] = new
-            heappush(self.rests, (new.until, new.key))
+            heappush(self.expiries, (new.until, new.key))
             self._flip(self.ledgers[new.group], new, 1)
 
     def _restart(self, old: rows.RestartRow | None, new: rows.RestartRow | None) -> None:
@@ -232,7 +253,10 @@ class Tables:
             del self.restarts[old.owner]
 
     def _flip(self, ledger: Ledger, row: rows.ObjectRow | rows.RestingRow, sign: int) -> None:
-        ledger.flip(row, sign)
+        if row.large:
+            ledger.large.flip(row.large, sign)
+        if row.small:
+            ledger.small.flip(row.small, sign)
         space = self.spaces.get(row.group)
         if space and space.closed:
             self._note_room(row.group)
@@ -278,6 +302,7 @@ _INDEXERS: dict[type, Callable[[Tables, Any, Any], None]] = {
     rows.ErrandRow: Tables._errand,
     rows.SpaceRow: Tables._space,
     rows.WaitingRow: Tables._waiting,
+    rows.PassedRow: Tables._passed,
     rows.ObjectRow: Tables._object,
     rows.RestingRow: Tables._resting,
     rows.RestartRow: Tables._restart,

@@ -9,10 +9,10 @@ from placement.groups.life.actions import Adopt
 from placement.groups.life.consistency import add_checked
 from placement.groups.life.errands import errands_on, send
 from placement.groups.life.objects import end_repair, free, report_progress
-from placement.groups.life.routing import end_rests, retry_waiting
+from placement.groups.life.routing import retry_waiting
 from placement.groups.life.rows import GroupRow, RestartRow, SpaceRow
 from placement.groups.life.state import State
-from placement.groups.life.supply import look_ahead, request_extents, space_of
+from placement.groups.life.supply import look_ahead, request_extents, request_seal, space_of
 from placement.groups.life.values import EventError
 
 
@@ -23,7 +23,7 @@ def review(state: State, event: events.Review) -> None:
         if group is None or group.state == "draining":
             if space := state.spaces.get(group_id):
                 state.drop(space)
-        elif group.owner == owner and group.state != "new" and state.online(owner):
+        elif group.owner == owner and group.state != "new" and owner in state.online:
             _review_group(state, owner, group)
     _serve(state, owner)
 
@@ -34,8 +34,7 @@ def _review_group(state: State, owner: str, group: GroupRow) -> None:
         state.actions.append(Adopt(owner, group.id))
         return
     if group.state == "active" and space.closed:
-        used = state.geometry[group.tier].extents(space.large, space.small)
-        state.follow_ups.append(events.Seal(group.id, group.epoch, used))
+        request_seal(state, group, space)
     elif group.state == "active":
         request_extents(state, group, space.large, space.small)
     report_progress(state, group)
@@ -43,13 +42,13 @@ def _review_group(state: State, owner: str, group: GroupRow) -> None:
 
 def _serve(state: State, owner: str) -> None:
     """Retry an owner's waiting writes, and see that it has a group in each of its tiers."""
-    end_rests(state)
+    state.expire(state.now)
     row = state.live.get(owner)
     disks = (state.disks[disk] for disk in state.disks_of[owner, row.incarnation]) if row else ()
     stocked = {disk.disk.tier for disk in disks if not disk.removed}
     for tier in sorted(state.tiers):
         retry_waiting(state, state.lanes[owner, tier])
-        if tier in stocked and state.online(owner) and state.tiers[tier].subdomains is not None:
+        if tier in stocked and owner in state.online and state.tiers[tier].subdomains is not None:
             look_ahead(state, owner, tier)
 
 
