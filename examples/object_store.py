@@ -20,7 +20,7 @@ from types import SimpleNamespace
 from urllib.parse import quote
 
 import erasure
-from placement import groups
+from placement import InputError, groups
 
 SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -128,7 +128,7 @@ class ObjectStore:
         self.root.mkdir(parents=True, exist_ok=True)
         self._db = sqlite3.connect(self.root / "metadata.sqlite")
         self._db.executescript(f"{SCHEMA} PRAGMA synchronous = {'FULL' if sync else 'OFF'};")
-        self._upload, self._turns, self._mended = None, count(1), 0
+        self._upload, self._turns, self._mended, self._interrupted = None, count(1), 0, False
         self._load()
         is_new = topology and not self._db.execute("SELECT 1 FROM rows").fetchone()
         self.send(groups.Form(topology) if is_new else groups.Restarted())
@@ -212,15 +212,20 @@ class ObjectStore:
     def send(self, event):
         """Tell the cluster of an event, such as a failed disk, and do all that follows."""
         events = deque([event])
-        while events:
-            try:
+        try:
+            while events:
                 with self._db:
-                    actions = self._apply(events.popleft())
-            except (sqlite3.Error, OSError):
-                self._load()  # What is in memory must not run ahead of what is stored.
-                raise
-            for action in actions:
-                events += self._carry_out(action)
+                    actions = self._apply(groups.Restarted()) if self._interrupted else []
+                    actions += self._apply(events.popleft())
+                self._interrupted = False
+                for action in actions:
+                    events += self._carry_out(action)
+        except BaseException as error:
+            # A refused event changes nothing. After anything else, go on as after a crash.
+            if self._interrupted or not isinstance(error, InputError):
+                self._interrupted = True
+                self._load()
+            raise
 
     def _load(self):
         self.cluster = groups.Cluster(text for (text,) in self._db.execute("SELECT json FROM rows"))
@@ -267,7 +272,7 @@ class ObjectStore:
                         path.unlink()
                 with suppress(OSError):
                     os.rmdir(self.folder(share))
-                return [groups.Done(action)]
+                return self._absent([share]) or [groups.Done(action)]
             case groups.Put():
                 return self._write(action)
             case groups.Repair():

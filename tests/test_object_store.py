@@ -1,5 +1,6 @@
 """The example store on real files, and the other examples that embed the life of groups."""
 
+import contextlib
 import errno
 import io
 import itertools
@@ -8,6 +9,7 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +21,7 @@ from examples import object_store
 from examples.object_store import ObjectStore
 from placement import Disk
 from placement.groups import DiskAdded, DiskChanged, Extents, InstanceChanged, Joined, Tick
-from placement.groups.life.rows import DiskRow
+from placement.groups.life.rows import DiskRow, ObjectRow
 from placement.testing import check_cluster, check_settled, life_schedule, simulate_life
 from tests.life.clusters import KIB, STRIPE, TOPOLOGIES, hosts, instance
 
@@ -148,6 +150,42 @@ def test_a_source_that_fails_or_changes_stores_nothing(store, change):
     with pytest.raises(ValueError if change else TimeoutError, match="size" if change else None):
         store.put("object 9", Source(bytes(2 * STRIPE)))
     assert sum(group.size for group in store.cluster.groups()) == before
+    store.assert_healthy()
+
+
+@pytest.mark.parametrize("error", [sqlite3.OperationalError, KeyboardInterrupt])
+def test_it_goes_on_after_an_error_anywhere_in_a_write(tmp_path, error):
+    store = Tested(tmp_path, hosts(3, scheme="2+1", pg_size_max=3 * STRIPE))
+
+    def failing(event):
+        actions = Tested._apply(store, event)
+        if next(calls) == after:
+            raise error
+        return actions
+
+    store._apply = failing
+    for after in itertools.count():
+        calls, name = itertools.count(), f"object {after}"
+        with contextlib.suppress(error):
+            store.add(name, 3 * STRIPE)
+        calls = itertools.repeat(None)
+        store.add(f"after {after}", 3 * STRIPE)
+        assert {row.state for row in store.cluster.rows() if type(row) is ObjectRow} == {"stored"}
+        store.assert_healthy()
+        if name in store.objects:
+            break
+    store.close()
+    assert after > 5
+
+
+def test_extents_on_a_disk_that_is_not_mounted_are_given_back_when_it_returns(tmp_path):
+    store = Tested(tmp_path, hosts(3, scheme="2+1", pg_size_max=STRIPE))
+    store.put("name", bytes(STRIPE))
+    disk = store.cluster.locate(store._find("name", "name")[0]).shares[1].disk
+    elsewhere = store.disk_folder(disk).rename(tmp_path / "elsewhere")
+    store.delete("name")
+    elsewhere.rename(store.disk_folder(disk))
+    store.send(DiskChanged(disk, "active"))
     store.assert_healthy()
 
 
