@@ -12,6 +12,7 @@ from placement.groups import (
     DiskId,
     DiskRemoved,
     EventError,
+    Extents,
     InstanceChanged,
     Joined,
     Log,
@@ -25,6 +26,7 @@ from placement.groups import (
     Stored,
     Written,
 )
+from placement.groups.life.events import Seal
 from tests.life.clusters import KIB, STRIPE, Driver, hosts, instance, only, racks, sites
 
 OWNER = "default_1_1"
@@ -64,6 +66,14 @@ def test_f1_first_the_planned_position():
         planned._replace(incarnation=1),
         (),
     )
+
+
+def test_a_new_disk_takes_the_place_of_the_failed_one_in_its_subdomain_and_of_no_other():
+    driver = Driver(hosts(8))
+    for name in "sda", "sdb":
+        driver.send(DiskChanged(DiskId(OWNER, name), "failed"))
+    driver.send(DiskAdded(OWNER, Disk("sdz", "64MiB", "a")))
+    assert [disk.name for disk in driver.cluster.topology.instances[0].disks] == ["sdb", "sdz"]
 
 
 def test_f1_then_within_the_limit_and_only_then_past_it():
@@ -201,6 +211,14 @@ def test_f6_a_group_passes_to_a_reachable_member_and_keeps_its_fragments():
     driver.send(InstanceChanged(members[1].instance, "offline"))
     driver.send(InstanceChanged(OWNER, "expelled"))
     assert (driver.row().owner, driver.row().members) == (members[2].instance, members)
+
+
+def test_f6_each_handover_begins_an_epoch_and_a_former_owner_is_not_heard():
+    driver = with_object(hosts(8))
+    for epoch in 0, 1:
+        driver.send(InstanceChanged(driver.row().owner, "expelled"))
+        assert driver.row().epoch == epoch + 1
+        assert driver.handle(Seal(0, epoch, Extents())).rows == {}
 
 
 def test_f6_the_instance_where_the_chain_starts_comes_first():

@@ -6,22 +6,27 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
+from attrs import evolve
 
 from placement import InputError
 from placement.groups import (
     Cluster,
     Delete,
+    DiskId,
     EventError,
+    Extents,
     Restarted,
     RestorePlacement,
     Row,
+    Share,
     StartRepair,
     Tick,
     Write,
     from_json,
     to_json,
 )
-from placement.groups.life.rows import ROW_TYPES
+from placement.groups.life.rows import ROW_TYPES, Move
+from placement.groups.life.saving import MAX_CONTAINERS
 from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import simulate_life
 from placement.testing.life_steps import life_schedule
@@ -67,6 +72,9 @@ def test_events_and_actions_travel_as_json():
         ('"closed":true', '"shut":true', "shut"),
         ('"large":[[4,5]]', '"large":[[2,3]]', "a block of group 0 is given twice"),
         ('"large":[[4,5]]', '"large":[[40,41]]', "ObjectRow.*does not fit"),
+        ('"state":"stored"', '"state":"kept"', "one of writing, stored, repairing, not 'kept'"),
+        ('"until":2.0', '"until":true', "expected int.*until"),
+        ('"until":2.0', '"until":1e999', "expected int.*until"),
         ('"passed":["default_2_1"]', '"passed":[]', "PassedRow.*does not fit"),
         ('"id":"o5","owner":"default_1_1","tier":"s', '"id":"o5","owner":"","tier":"', "not fit"),
         ('"next_group":5', f'"next_group":{2**63}', "too large"),
@@ -79,6 +87,37 @@ def test_damaged_state_is_refused_with_the_cause(old, new, message):
     assert old in GOLDEN.read_text()
     with pytest.raises(InputError, match=message):
         Cluster.from_json(GOLDEN.read_text().replace(old, new, 1))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda g: {"id": -1},
+        lambda g: {"id": 99},
+        lambda g: {"n": -1},
+        lambda g: {"tier": "cold"},
+        lambda g: {"site": "elsewhere"},
+        lambda g: {"intended": g.intended[1:]},
+        lambda g: {"members": (g.members[0], DiskId("nobody", "sda"))},
+        lambda g: {"serials": (0, 0)},
+        lambda g: {"serials": (0, g.next_serial)},
+        lambda g: {"off_position": (2,)},
+        lambda g: {"asked": Extents(0, 0)},
+        lambda g: {"extents": Extents(g.extents.large, -1)},
+        lambda g: {"next_serial": 3, "moves": (Move(Share(g.id + 1, 2, 0, g.members[0])),)},
+        lambda g: {"next_serial": 3, "moves": (Move(Share(g.id, 2, 2, g.members[0])),)},
+    ],
+)
+def test_a_group_that_contradicts_itself_or_the_cluster_is_refused(change):
+    rows = Cluster.from_json(GOLDEN.read_text()).rows()
+    with pytest.raises(InputError, match=r"GroupRow.*does not fit"):
+        Cluster(evolve(row, **change(row)) if row.key == "group/0" else row for row in rows)
+
+
+def test_the_limit_is_on_lists_and_maps_and_not_on_other_text():
+    assert Cluster.from_json(GOLDEN.read_text() + " " * MAX_CONTAINERS).formed
+    with pytest.raises(InputError, match="lists and maps"):
+        Cluster.from_json("[{" * (MAX_CONTAINERS // 2 + 1))
 
 
 def test_fuzzed_state_is_refused_or_works():

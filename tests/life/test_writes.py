@@ -246,6 +246,27 @@ def test_s6_groups_that_are_nearly_at_their_limit_hide_no_freed_space():
     assert driver.write().row.group == puts[40].row.group
 
 
+def test_q1_s6_room_in_a_sealed_group_without_a_quorum_is_passed_over():
+    driver = Driver(hosts(8, pg_size_max=4 * STRIPE))
+    put, *_ = [driver.write() for _ in range(4)]
+    driver.send(Delete(put.row.id))
+    for share in put.shares[1:3]:
+        driver.send(DiskChanged(share.disk, "unreachable"))
+    driver.now = 2
+    assert driver.write().row.group != put.row.group
+
+
+def test_q1_a_write_is_tried_eight_times_at_most():
+    driver, groups = Driver(hosts()), set()
+    answer = in_flight(driver)
+    driver.hold = lambda action: isinstance(action, Put)
+    for _ in range(8):
+        groups.add(answer.row.group)
+        actions = driver.send(Written(answer, answer.shares))
+        [answer] = only(Put, actions) + only(NoRoom, actions)
+    assert (len(groups), answer) == (8, NoRoom("o0", "no group reached its write quorum"))
+
+
 def test_a_late_delete_frees_no_block_twice():
     driver, puts = sealed_with(4)
     driver.send(Delete(puts[1].row.id))

@@ -95,11 +95,12 @@ class BlockMap(list[int]):
         return sum(self[1::2]) - sum(self[::2]) != self.taken
 
     def lowest_free(self, count: int) -> Runs:
-        """Return the first `count` free blocks. They need not be neighbours."""
-        runs, start, index = [], 0, 0
-        while count and index < len(self):
-            if length := min(count, self[index] - start):
-                runs.append((start, start + length))
-                count -= length
+        """Return the first `count` free blocks, at least one. They need not be neighbours."""
+        runs, start, index, edges = [], 0, 0, len(self)
+        while index < edges and (gap := self[index] - start) < count:
+            if gap:
+                runs.append((start, start + gap))
+                count -= gap
             start, index = self[index + 1], index + 2
-        return (*runs, (start, start + count)) if count else tuple(runs)
+        runs.append((start, start + count))
+        return tuple(runs)

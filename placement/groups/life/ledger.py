@@ -5,8 +5,8 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 
-from placement.groups.life.blocks import BlockMap
-from placement.groups.life.rows import ObjectRow
+from placement.groups.life.blocks import BlockMap, Geometry
+from placement.groups.life.rows import ObjectRow, SpaceRow
 
 Kind = tuple[bool, bool]  # Whether a write needs large blocks, and whether it needs small ones.
 
@@ -44,6 +44,18 @@ class Ledger:
         del self.objects[held]
         return held is not None
 
+    def room(self, sizes: Geometry, space: SpaceRow) -> tuple[int, int]:
+        """Return the most blocks of each class that a write could get, once the group is sealed."""
+        left = sizes.tier.pg_size_max - self.size
+        if left <= sizes.tier.inline_max:
+            return 0, 0
+        large, small = sizes.to_extent_ends(space.large, space.small)
+        large, small = large - self.large.taken, small - self.small.taken
+        if left >= (large + 1) * sizes.tier.stripe_size:
+            return large, small
+        most_large, most_small = sizes.blocks(left)
+        return min(large, most_large), small if most_large else min(small, most_small)
+
     def all_on(self, serials: tuple[int, ...]) -> bool:
         """Whether each of these shares has a good fragment of every stored object."""
         partial = [held for held in self.objects if held is not None and held != serials]
@@ -66,7 +78,7 @@ class Lane:
 
     def set_room(self, group: int, large: int, small: int) -> None:
         """Note how many blocks of each class a sealed group can take at most."""
-        room = large and _roughly(large), small and _roughly(small)
+        room = large if large < 16 else _roughly(large), small if small < 16 else _roughly(small)
         if room == self._listed.get(group, (0, 0)):
             return
         for kind, blocks in _rooms(*self._listed.pop(group, (0, 0))):
@@ -78,8 +90,6 @@ class Lane:
 
 def _roughly(blocks: int) -> int:
     """Round up to four binary digits, so that few writes change a group's place in the order."""
-    if blocks < 16:
-        return blocks
     shift = blocks.bit_length() - 4
     return -(-blocks >> shift) << shift
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from attrs import define
+from attrs import Factory, define
 
 from placement.groups.life.actions import Action
 from placement.groups.life.blocks import Geometry
@@ -32,18 +32,17 @@ class Reach:
     away: bool
 
 
+@define(eq=False, repr=False)
 class State(Tables):
     """The tables, and the questions about health that both machines ask of them."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.now = 0.0
-        self.actions: list[Action] = []
-        self.follow_ups: list[Event] = []
-        self.reviews: dict[str, set[int]] = {}
-        self.seating: Seating | None = None
-        self.reaches: dict[int, Reach] = {}
-        self.classes: dict[str, Geometry] = {}
+    now: float = 0.0
+    actions: list[Action] = Factory(list)
+    follow_ups: list[Event] = Factory(list)
+    reviews: dict[str, set[int]] = Factory(dict)
+    seating: Seating | None = None
+    reaches: dict[int, Reach] = Factory(dict)
+    classes: dict[str, Geometry] = Factory(dict)
 
     def changed(self, *, shape: bool) -> None:
         self.reaches.clear()

@@ -13,6 +13,8 @@ from heapq import heappop, heappush
 from math import inf
 from typing import Any
 
+from attrs import Factory, define
+
 from placement.groups.life import rows
 from placement.groups.life.blocks import Geometry
 from placement.groups.life.ledger import Lane, Ledger
@@ -22,44 +24,47 @@ from placement.topology.positions import Position
 
 Change = tuple[Row | None, Row | None]
 ChainKey = tuple[str, str, Position]
+_NO_SETTINGS = rows.SettingsRow((), 0, ())
 
 
+@define(eq=False, repr=False)
 class Tables:
     """Rows by their natural keys. Code that walks a set sorts it first."""
 
-    def __init__(self) -> None:
-        self.journal: list[Change] = []
-        self.settings = rows.SettingsRow((), 0, ())
-        self.tiers: dict[str, rows.TierRow] = {}
-        self.instances: dict[tuple[str, int], rows.InstanceRow] = {}
-        self.disks: dict[DiskId, rows.DiskRow] = {}
-        self.chains: dict[ChainKey, rows.ChainRow] = {}
-        self.groups: dict[int, rows.GroupRow] = {}
-        self.errands: dict[int, dict[int, rows.ErrandRow]] = {}
-        self.spaces: dict[int, rows.SpaceRow] = {}
-        self.waiting: dict[str, rows.WaitingRow] = {}
-        self.passed: dict[str, rows.PassedRow] = {}
-        self.objects: dict[str, rows.ObjectRow] = {}
-        self.resting: dict[str, rows.RestingRow] = {}
-        self.restarts: dict[str, rows.RestartRow] = {}
+    journal: list[Change] = Factory(list)
+    settings: rows.SettingsRow = _NO_SETTINGS
+    tiers: dict[str, rows.TierRow] = Factory(dict)
+    instances: dict[tuple[str, int], rows.InstanceRow] = Factory(dict)
+    disks: dict[DiskId, rows.DiskRow] = Factory(dict)
+    chains: dict[ChainKey, rows.ChainRow] = Factory(dict)
+    groups: dict[int, rows.GroupRow] = Factory(dict)
+    errands: dict[int, dict[int, rows.ErrandRow]] = Factory(dict)
+    spaces: dict[int, rows.SpaceRow] = Factory(dict)
+    waiting: dict[str, rows.WaitingRow] = Factory(dict)
+    passed: dict[str, rows.PassedRow] = Factory(dict)
+    objects: dict[str, rows.ObjectRow] = Factory(dict)
+    resting: dict[str, rows.RestingRow] = Factory(dict)
+    restarts: dict[str, rows.RestartRow] = Factory(dict)
 
-        self.geometry: dict[str, Geometry] = {}
-        self.live: dict[str, rows.InstanceRow] = {}
-        self.online: set[str] = set()
-        self.disks_of: defaultdict[tuple[str, int], set[DiskId]] = defaultdict(set)
-        self.groups_on: defaultdict[DiskId, list[int]] = defaultdict(list)  # Each is sorted.
-        self.groups_of: defaultdict[str | None, set[int]] = defaultdict(set)
-        self.errands_on: defaultdict[DiskId, set[tuple[int, int]]] = defaultdict(set)
-        self.given: defaultdict[DiskId, int] = defaultdict(int)
-        self.forming: dict[ChainKey, int] = {}
-        self.stuck: defaultdict[tuple[str, str, str], set[int]] = defaultdict(set)
-        self.asymmetric: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
-        self.ailing: set[int] = set()
-        self.lanes: defaultdict[tuple[str | None, str], Lane] = defaultdict(Lane)
-        self.ledgers: defaultdict[int, Ledger] = defaultdict(Ledger)
-        self.expiries: list[tuple[float, str]] = []  # A heap of resting and passed rows' keys.
+    geometry: dict[str, Geometry] = Factory(dict)
+    live: dict[str, rows.InstanceRow] = Factory(dict)
+    online: set[str] = Factory(set)
+    disks_of: defaultdict[tuple[str, int], set[DiskId]] = Factory(lambda: defaultdict(set))
+    groups_on: defaultdict[DiskId, list[int]] = Factory(
+        lambda: defaultdict(list)
+    )  # Each is sorted.
+    groups_of: defaultdict[str | None, set[int]] = Factory(lambda: defaultdict(set))
+    errands_on: defaultdict[DiskId, set[tuple[int, int]]] = Factory(lambda: defaultdict(set))
+    given: defaultdict[DiskId, int] = Factory(lambda: defaultdict(int))
+    forming: dict[ChainKey, int] = Factory(dict)
+    stuck: defaultdict[tuple[str, str, str], set[int]] = Factory(lambda: defaultdict(set))
+    asymmetric: defaultdict[tuple[str, str], set[int]] = Factory(lambda: defaultdict(set))
+    ailing: set[int] = Factory(set)
+    lanes: defaultdict[tuple[str | None, str], Lane] = Factory(lambda: defaultdict(Lane))
+    ledgers: defaultdict[int, Ledger] = Factory(lambda: defaultdict(Ledger))
+    expiries: list[tuple[float, str]] = Factory(list)  # A heap of resting and passed rows' keys.
 
-        self.touched_disks: set[DiskId] = set()  # Since the choosers last heard of them.
+    touched_disks: set[DiskId] = Factory(set)  # Since the choosers last heard of them.
 
     def changed(self, *, shape: bool) -> None:
         """Hear that instances, disks or tiers changed: in their health, or in `shape`."""
@@ -96,7 +101,7 @@ class Tables:
                 self.drop(row)
 
     def _settings(self, old: rows.SettingsRow | None, new: rows.SettingsRow | None) -> None:
-        self.settings = new or rows.SettingsRow((), 0, ())
+        self.settings = new or _NO_SETTINGS
         if not (old and new and old.storage_classes == new.storage_classes):
             self.changed(shape=True)
 
@@ -270,18 +275,7 @@ class Tables:
         ledger, large, small = self.ledgers.get(group_id), 0, 0
         # An empty sealed group is about to drain, so it must never take another object.
         if space and space.closed and space.epoch == group.epoch and ledger and ledger.objects:
-            sizes = self.geometry[group.tier]
-            large, small = sizes.to_extent_ends(space.large, space.small)
-            large, small = large - ledger.large.taken, small - ledger.small.taken
-            left = sizes.tier.pg_size_max - ledger.size
-            if left <= sizes.tier.inline_max:
-                large = small = 0
-            elif left < (large + 1) * sizes.tier.stripe_size:
-                most_large, most_small = sizes.blocks(left)
-                large, small = (
-                    min(large, most_large),
-                    small if most_large else min(small, most_small),
-                )
+            large, small = ledger.room(self.geometry[group.tier], space)
         self.lanes[group.owner, group.tier].set_room(group_id, large, small)
 
     def _note_ailing(self, group_id: int) -> None:
