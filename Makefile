@@ -2,10 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard csrc/*.[ch] csrc/*.py)
+SCHEDULES ?= 100000
+INPUTS ?= 1000000
+OTHER_CPU := $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
+OTHER_WHEEL := build/pyeclib-$(OTHER_CPU)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench long fuzz-codec cross-codec clean
 
-demo: $(VENV)/.with-testing
+demo: $(VENV)/.with-report
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.with-dev
@@ -20,6 +24,21 @@ lint: $(VENV)/.with-dev
 bench: $(VENV)/.with-bench
 	$(BIN)/pytest -q benchmarks $(ARGS)
 
+long: $(VENV)/.with-dev fuzz-codec
+	HYPOTHESIS_PROFILE=long STRIPEPLAN_SCHEDULES=$(SCHEDULES) STRIPEPLAN_FUZZ_INPUTS=$(INPUTS) \
+		$(BIN)/pytest -q -n auto
+
+# Needs gcc's AddressSanitizer and UBSan.
+fuzz-codec: $(VENV)/.with-dev
+	STRIPEPLAN_SANITIZED_INPUTS=$(INPUTS) $(BIN)/pytest -q tests/erasure/test_fuzz.py
+
+# Needs qemu-user and a cross compiler for the other of x86_64 and aarch64.
+cross-codec: $(VENV)/.with-dev
+	test -d $(OTHER_WHEEL) || $(BIN)/pip install -q --no-deps --only-binary :all: \
+		--platform manylinux2014_$(OTHER_CPU) --target $(OTHER_WHEEL) pyeclib==1.8.0
+	STRIPEPLAN_OTHER_ISAL=$$(echo $(abspath $(OTHER_WHEEL))/pyeclib.libs/libisal*) \
+		$(BIN)/pytest -q tests/erasure/test_golden.py -k other_processor
+
 clean:
 	rm -rf $(VENV) build dist *.egg-info erasure/*.so
 
@@ -29,19 +48,3 @@ $(BIN)/python:
 $(VENV)/.with-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
 	touch $@
-
-.PHONY: fuzz-codec cross-codec
-CODEC_INPUTS ?= 1000000
-OTHER_CPU := $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
-OTHER_WHEEL := build/pyeclib-$(OTHER_CPU)
-
-# Needs gcc's AddressSanitizer and UBSan.
-fuzz-codec: $(VENV)/.with-dev
-	STRIPEPLAN_SANITIZED_INPUTS=$(CODEC_INPUTS) $(BIN)/pytest -q tests/erasure/test_fuzz.py
-
-# Needs qemu-user and a cross compiler for the other of x86_64 and aarch64.
-cross-codec: $(VENV)/.with-dev
-	test -d $(OTHER_WHEEL) || $(BIN)/pip install -q --no-deps --only-binary :all: \
-		--platform manylinux2014_$(OTHER_CPU) --target $(OTHER_WHEEL) pyeclib==1.8.0
-	STRIPEPLAN_OTHER_ISAL=$$(echo $(abspath $(OTHER_WHEEL))/pyeclib.libs/libisal*) \
-		$(BIN)/pytest -q tests/erasure/test_golden.py -k other_processor

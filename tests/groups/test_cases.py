@@ -256,3 +256,29 @@ def test_a_stand_in_far_down_a_chain_is_refused_and_not_computed():
     topology = with_disks(hosts("1+1", 3, "a"), "default_2_1/sda", state="failed")
     with pytest.raises(InputError, match="500,001 groups per chain are too many"):
         plan_group(topology, "default_1_1", n=500_000)
+
+
+def test_p1_a_lone_replica_keeps_its_number_when_others_have_two():
+    names = "default_1_1", "default_1_2", "default_2_1"
+    result = plan(cluster("1+1", *(server(name, host=name) for name in names)))
+    assert result.groups[2].intended[0] == Position("default_2", 1, "a")
+    assert [each.check for each in result.missed_checks] == ["complete_replicasets"]
+
+
+def test_c7_the_owner_s_stand_in_displaces_nobody_if_it_need_not():
+    topology = with_disks(hosts("2+2", 3, "abc"), "default_1_1/sda", state="failed")
+    group = plan_group(topology, "default_1_1")
+    assert (str(group.members[0]), group.off_position) == ("default_1_1/sdc", (0,))
+
+
+def test_f3_a_group_reports_the_gravest_of_its_reasons():
+    topology = with_disks(hosts("2+1", 5, "a"), "default_2_1/sda", state="maintenance")
+    topology = with_disks(topology, "default_3_1/sda", state="failed")
+    assert plan_group(topology, "default_1_1").off_reason == "disk_failed"
+
+
+def test_l5_rooms_are_kept_safe_when_host_names_repeat():
+    places = [("x", "r1"), ("x", "r2"), ("x", "r3"), ("y", "r4"), ("z", "r5")]
+    labels = [{"room": room, "rack": rack, "host": host} for room, rack in places for host in "ab"]
+    topology = cluster("2+1", *(server(i, **each) for i, each in enumerate(labels, 1)))
+    assert all(spread_over(topology, group, "room") == [1, 1, 1] for group in plan(topology).groups)

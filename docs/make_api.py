@@ -1,0 +1,84 @@
+"""Print docs/api.md, from each package's `__all__` and the docstrings."""
+
+import inspect
+from functools import cached_property
+from importlib import import_module
+
+PAGES = {
+    "placement": "placement.md",
+    "placement.topology": "topology.md",
+    "placement.topology.importers": "topology.md",
+    "placement.groups": "embedding.md",
+    "placement.capacity": "capacity.md",
+    "placement.vbuckets": "vbuckets.md",
+    "placement.vbuckets.moving": "moving.md",
+    "placement.vbuckets.routing": "moving.md",
+    "placement.testing": "testing.md",
+    "erasure": "codec.md",
+}
+HEADING = """# API reference
+
+Every public name, with the first paragraph of its docstring; `help()` has the rest. Modules that
+are not named here or elsewhere in this manual are private. [`erasure.pyeclib`](pyeclib.md) has
+the interface of `pyeclib.ec_iface`. `python docs/make_api.py` prints this page."""
+
+
+def summary(value):
+    text = inspect.getdoc(value) or ""
+    return " ".join(text.split("\n\n")[0].split()).replace("|", "\\|")
+
+
+def parameters(value):
+    shown = []
+    for name, each in inspect.signature(value).parameters.items():
+        if each.kind is each.KEYWORD_ONLY and not any(word[0] == "*" for word in shown):
+            shown.append("*")
+        stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
+        shown.append(stars + name + ("" if each.default is each.empty else "="))
+    return f"({', '.join(word for word in shown if word != 'self')})"
+
+
+def ours(value):
+    return str(getattr(value, "__module__", "")).startswith(("placement", "erasure"))
+
+
+def members(cls):
+    """Name the methods and properties, the inherited ones among them."""
+    for name in sorted({name for base in cls.__mro__ if ours(base) for name in vars(base)}):
+        value = getattr(cls, name, None)
+        if isinstance(value, property | cached_property) and name[0] != "_":
+            yield f"`{name}`"
+        elif inspect.isroutine(value) and ours(value) and name[0] != "_":
+            yield f"`{name}{parameters(value)}`"
+
+
+def row(name, value):
+    if inspect.isfunction(value):
+        return f"| `{name}{parameters(value)}` | {summary(value)} |"
+    if not (inspect.isclass(value) and ours(value)):
+        return f"| `{name}` | A type, for annotations. |"
+    constructed = ours(value.__init__) or hasattr(value, "_fields")
+    has = f" Has {listed}." if (listed := ", ".join(members(value))) else ""
+    return f"| `{name}{parameters(value) if constructed else ''}` | {summary(value)}{has} |"
+
+
+def public():
+    """Yield each module's name with the public values that no earlier module has."""
+    seen = []
+    for module_name in PAGES:
+        module = import_module(module_name)
+        named = {name: getattr(module, name) for name in sorted(module.__all__)}
+        yield module_name, {name: value for name, value in named.items() if value not in seen}
+        seen += named.values()
+
+
+def page():
+    lines = [HEADING]
+    for module, named in public():
+        lines += ["", f"## [`{module}`]({PAGES[module]})", "", "| Name | |", "|---|---|"]
+        lines += [row(name, value) for name, value in named.items()]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page())
