@@ -171,6 +171,13 @@ def test_p1_the_replication_factor_is_pinned():
     assert (row.n > 0, row.intended[0].replicaset, row.intended[0].number) == (True, "default_1", 1)
 
 
+def test_p1_a_new_replicaset_is_numbered_like_those_that_formed_the_cluster():
+    pairs = [instance(2 * r + i, name=f"default_{r}_{i}") for r in (1, 2) for i in (1, 2)]
+    driver = Driver(Topology([tier(scheme="2+1")], pairs))
+    driver.send(Joined(instance(9, name="default_3_1")))
+    assert driver.cluster.current("default_3_1").row.chain == Position("default_3", 1)
+
+
 def test_l4_a_second_domain_stops_new_groups_and_leaves_the_old():
     driver = Driver(hosts(1, bays="abcdef", pg_size_max=STRIPE))
     driver.send(Joined(instance(2, "abcdef")))

@@ -221,6 +221,16 @@ def test_f6_each_handover_begins_an_epoch_and_a_former_owner_is_not_heard():
         assert driver.handle(Seal(0, epoch, Extents())).rows == {}
 
 
+def test_f6_repairs_wait_for_an_owner_that_is_offline():
+    driver = with_object(hosts(8))
+    location = driver.cluster.locate("o0")
+    driver.send(Damaged(location, location.shares[1:2]))
+    driver.send(InstanceChanged(OWNER, "offline"))
+    assert (list(driver.cluster.repairs()), driver.send(StartRepair("o0"))) == ([], [])
+    driver.send(InstanceChanged(OWNER, "online"))
+    assert list(driver.cluster.repairs()) == ["o0"]
+
+
 def test_f6_the_instance_where_the_chain_starts_comes_first():
     driver = with_object(hosts(7, bays="a", scheme="2+2"))
     driver.send(InstanceChanged(OWNER, "expelled"))

@@ -50,6 +50,7 @@ def test_rows_load_in_any_order_and_from_any_editor():
     assert Cluster(map(to_json, reversed(cluster.rows()))) == cluster
     assert Cluster.from_json("\ufeff" + cluster.to_json().replace("\n", "\r\n")) == cluster
     assert pickle.loads(pickle.dumps(cluster)) == cluster
+    assert cluster != cluster.to_json()
     assert cluster != Cluster() == Cluster.from_json(Cluster().to_json())
 
 
@@ -77,6 +78,7 @@ def test_events_and_actions_travel_as_json():
         ('"until":2.0', '"until":1e999', "expected int.*until"),
         ('"passed":["default_2_1"]', '"passed":[]', "PassedRow.*does not fit"),
         ('"id":"o5","owner":"default_1_1","tier":"s', '"id":"o5","owner":"","tier":"', "not fit"),
+        ('"length":1', '"length":0', "ChainRow.*does not fit"),
         ('"next_group":5', f'"next_group":{2**63}', "too large"),
         ('"next_group":5', f'"next_group":{-(2**63) - 1}', "too large"),
         ('"next_group":', '"next_group":-', "SettingsRow.*does not fit"),

@@ -145,6 +145,16 @@ def test_a_write_without_a_deadline_is_remembered_until_it_is_deleted():
     assert holders(servers, "once") == []
 
 
+def test_a_write_that_is_passed_on_anew_is_remembered_until_its_new_deadline():
+    servers, owner = Servers(sites(bays="abc")), "default_1_1"
+    servers.send(None, DiskChanged(DiskId(owner, "sda"), "unreachable"))
+    for event in Write("x", STRIPE, owner, 5), Delete("x"), Write("x", STRIPE, owner, 50):
+        servers.send(owner, event)
+    servers.now = 10
+    servers.send(owner, Tick(owner))
+    assert holders(servers, "passed/") == [owner]
+
+
 def test_a_write_that_is_repeated_makes_up_for_a_lost_pass_on():
     servers, write = Servers(sites(bays="abc")), Write("once", STRIPE, "default_1_1")
     servers.send(None, DiskChanged(DiskId("default_1_1", "sda"), "unreachable"))

@@ -215,6 +215,23 @@ def test_s5_s2_a_paused_group_is_not_sealed_and_is_filled_first_when_it_resumes(
     assert driver.write().row.group == 0
 
 
+def test_s5_full_small_extents_pause_a_group_too():
+    driver = Driver(hosts(7))
+    driver.send(InstanceChanged(driver.row().members[3].instance, "offline"))
+    assert [driver.write(5000).row.group for _ in range(20)] == [0] * 20
+    assert driver.cluster.group(0).paused
+
+
+def test_s6_a_write_that_needs_blocks_of_both_classes_reuses_freed_space():
+    size = STRIPE + 5000
+    driver = Driver(hosts(pg_size_max=2 * size))
+    first, _ = driver.write(size), driver.write(size)
+    driver.send(Delete(first.row.id))
+    driver.now = 2
+    row = driver.write(size).row
+    assert (row.group, row.large, row.small) == (0, first.row.large, first.row.small)
+
+
 def test_s6_freed_space_rests_and_is_then_reused_in_any_order():
     driver, puts = sealed_with(8)
     for index in 6, 1, 4:

@@ -50,9 +50,7 @@ class Tables:
     live: dict[str, rows.InstanceRow] = Factory(dict)
     online: set[str] = Factory(set)
     disks_of: defaultdict[tuple[str, int], set[DiskId]] = Factory(lambda: defaultdict(set))
-    groups_on: defaultdict[DiskId, list[int]] = Factory(
-        lambda: defaultdict(list)
-    )  # Each is sorted.
+    groups_on: defaultdict[DiskId, list[int]] = Factory(lambda: defaultdict(list))  # Sorted.
     groups_of: defaultdict[str | None, set[int]] = Factory(lambda: defaultdict(set))
     errands_on: defaultdict[DiskId, set[tuple[int, int]]] = Factory(lambda: defaultdict(set))
     given: defaultdict[DiskId, int] = Factory(lambda: defaultdict(int))
