@@ -11,8 +11,15 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from erasure._buffers import Buffer, byte_view, miscount, releasing
-from erasure._errors import ErasureError, NotEnoughFragments, SetAside, StreamError
-from erasure._format import MATRIX_NUMBERS, Manifest, Stripe, checked_identity, fragment_size
+from erasure._errors import ErasureError, NotEnoughFragments, SetAside
+from erasure._format import (
+    MATRIX_NUMBERS,
+    Manifest,
+    Stripe,
+    checked_identity,
+    fragment_size,
+    require_whole_object,
+)
 from erasure._isal import blank, blanks, check_outputs, ffi, lib, pin
 from erasure._shards import ShardCodec
 from erasure._triage import Health, triage
@@ -226,11 +233,8 @@ class Codec(ShardCodec):
         self, held: Sequence[Buffer | None], identity: int | None
     ) -> tuple[Stripe, Health, list[Buffer]]:
         stripe, health, good = self._good(held, identity)
-        if identity is None and (stripe.number or not stripe.last):
-            raise StreamError(
-                f"these fragments hold only stripe {stripe.number} of a stream; "
-                "use decode_stream, or pass identity= to decode this stripe alone"
-            )
+        if identity is None:
+            require_whole_object(stripe, "use decode_stream, or pass identity= to decode it alone")
         return stripe, health, good
 
 

@@ -2,11 +2,12 @@
 
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from erasure._buffers import Buffer
+from erasure._errors import StreamError
 from erasure._isal import lib
 
 HEADER_SIZE: int = lib.SP_HEADER_SIZE
@@ -37,22 +38,38 @@ class Stripe(NamedTuple):
     last: bool
 
 
-class Manifest(NamedTuple):
-    """What to keep about a stored object, in order to read ranges and to tell it from any other.
+def require_whole_object(stripe: Stripe, advice: str) -> None:
+    """Raise StreamError if the stripe is only a part of its object."""
+    if stripe.number or not stripe.last:
+        raise StreamError(f"these fragments hold only stripe {stripe.number} of a stream; {advice}")
 
-    It holds only numbers and a name, so `Manifest(*json.loads(json.dumps(manifest)))` works.
-    """
 
+class _ManifestFields(NamedTuple):
     matrix: str
     k: int
     m: int
     length: int
     stripe_size: int
-    identities: Sequence[int]
+    identities: tuple[int, ...]
+
+
+class Manifest(_ManifestFields):
+    """What to keep about a stored object, in order to read ranges and to tell it from any other.
+
+    It holds only numbers and a name: `Manifest(*json.loads(json.dumps(manifest))) == manifest`.
+    """
+
+    __slots__ = ()
+
+    def __new__(
+        cls, matrix: str, k: int, m: int, length: int, stripe_size: int, identities: Iterable[int]
+    ) -> "Manifest":
+        return super().__new__(cls, matrix, k, m, length, stripe_size, tuple(identities))
 
     @classmethod
     def of(cls, stripe: Stripe) -> "Manifest":
-        """The manifest of one stripe, stored by itself."""
+        """The manifest of an object of one stripe. Part of a longer stream is a StreamError."""
+        require_whole_object(stripe, "use read_manifest on its files")
         matrix, k, m, length, identity, *_ = stripe
         return cls(matrix, k, m, length, max(length, 1), (identity,))
 

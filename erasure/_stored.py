@@ -63,7 +63,7 @@ class StoredStream:
         if stripe.number or len(fitting) != 1:
             self._read(0, HEADER_SIZE)
         scheme = codec.matrix, codec.k, codec.m
-        manifest = Manifest(*scheme, length, max(self.stripe_size, 1), tuple(identities))
+        manifest = Manifest(*scheme, length, max(self.stripe_size, 1), identities)
         try:
             manifest.check(*scheme)
         except ValueError:

@@ -56,7 +56,7 @@ class ChainWriter:
         codec = self._codec
         last = self._seal(self._waiting or fill(codec, b""), last=True)
         sizes = self._length, self._stripe_size
-        return last, Manifest(codec.matrix, codec.k, codec.m, *sizes, tuple(self._identities))
+        return last, Manifest(codec.matrix, codec.k, codec.m, *sizes, self._identities)
 
     def _seal(self, stripe: Unsealed, last: bool) -> list[bytes]:
         fragments, length, digest = stripe

@@ -3,13 +3,18 @@
 Whatever it picks, the bytes must be those of plain arithmetic.
 """
 
+import platform
+import subprocess
+import sys
 import threading
 import zlib
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 
 from erasure import Codec, NotEnoughFragments, pyeclib
+from erasure._isal import find_library
 from tests.erasure import oracle
 from tests.erasure.oracle import BLOCK, HEADER, flipped, noise, without
 
@@ -109,3 +114,19 @@ def test_e5_fragments_agree_even_if_the_source_changes_during_the_call(k, m):
         thread.join()
     for fragments in stripes:
         assert codec.encode(codec.decode(fragments[m:])) == fragments
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "aarch64"), reason="no kernels to choose from"
+)
+def test_e6_the_mixed_crcs_are_left_alone_where_they_cannot_serve(tmp_path):
+    here, program = Path(__file__).parent, tmp_path / "mixed_crcs"
+    build = ["cc", f"-I{here.parents[1] / 'csrc'}", here / "mixed_crcs.c", "-ldl", "-o", program]
+    subprocess.run(build, check=True)
+    assert subprocess.check_output([program, find_library()], text=True).splitlines() == [
+        "no CRC32: not called, not kept",
+        "no PMULL: not called, not kept",
+        "no crc32c symbol: not called, not kept",
+        "no crc32 symbol: not called, not kept",
+        "wrong answers: called, not kept",
+    ]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import tracemalloc
 from types import SimpleNamespace
 
@@ -82,10 +83,11 @@ def test_files_and_chunks_give_the_same_stream(length, size, threads, rng):
     assert (disks(stripes), encoder.manifest) == ([sink.getvalue() for sink in sinks], manifest)
 
     some = rng.sample(disks(stripes), 4)
-    manifest = Manifest(*json.loads(json.dumps(manifest)))
-    assert decoded(some, threads=threads) == decoded([None, *some], manifest=manifest) == data
+    loaded = Manifest(*json.loads(json.dumps(manifest)))
+    assert {loaded, pickle.loads(pickle.dumps(loaded))} == {manifest}
+    assert decoded(some, threads=threads) == decoded([None, *some], manifest=loaded) == data
     found = read_manifest(CODEC, map(io.BytesIO, some))
-    assert (found.length, list(found.identities)) == (length, manifest.identities)
+    assert (found.length, found.identities) == (length, manifest.identities)
     assert decoded(some, manifest=found) == decoded(map(pipe, some), threads=threads) == data
     assert pushed(rng.sample(stripe, 4) for stripe in stripes) == data
 
@@ -255,3 +257,9 @@ def test_mistakes():
 def test_the_manifest_of_a_plain_object():
     fragments = CODEC.encode(DATA)
     assert decoded(fragments, manifest=Manifest.of(read_header(fragments[0])[0])) == DATA
+
+
+@pytest.mark.parametrize("number", [0, 1, 4])
+def test_e1_one_stripe_of_a_longer_stream_makes_no_manifest(number):
+    with pytest.raises(StreamError, match=f"only stripe {number} .*read_manifest"):
+        Manifest.of(read_header(STRIPES[number][0])[0])
