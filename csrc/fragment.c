@@ -38,6 +38,15 @@ bool sp_check_blocks(sp_spans run, uint64_t identity, uint64_t length, int index
     return blocks_are_sound(*(span *)run, &h, first);
 }
 
+/* Copy bytes `start` to `stop` of a run of blocks, not counting its checksums, to `at` in `out`. */
+void sp_copy_payload(sp_spans run, size_t start, size_t stop, void *out, size_t at) {
+    const uint8_t *blocks = ((span *)run)->at;
+    for (size_t size; start < stop; start += size, at += size) {
+        size = smaller(stop - start, SP_BLOCK_SIZE - start % SP_BLOCK_SIZE);
+        memcpy((uint8_t *)out + at, blocks + start + start / SP_BLOCK_SIZE * SP_CHECKSUM_SIZE, size);
+    }
+}
+
 void sp_inspect(sp_spans table, size_t count, bool payloads, void *faults) {
     const span *fragments = table;
     for (size_t i = 0; i < count; i++) {

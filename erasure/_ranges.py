@@ -12,7 +12,7 @@ from erasure._buffers import Buffer, byte_view
 from erasure._codec import Codec, check_arguments
 from erasure._errors import NotEnoughFragments, Reason, SetAside
 from erasure._format import BLOCK_SIZE, CHECKSUM_SIZE, HEADER_SIZE, Manifest, checked_identity
-from erasure._isal import lib, pin
+from erasure._isal import blank, lib, pin
 from erasure._shards import compute
 
 _STRIDE = BLOCK_SIZE + CHECKSUM_SIZE
@@ -77,7 +77,7 @@ class RangeRead:
         """The extents that could not be read or were damaged, and so want repair."""
 
         start, stop, _ = slice(start, stop).indices(manifest.length)
-        size = manifest.stripe_size
+        self._size, size = max(0, stop - start), manifest.stripe_size
         for number in range(start // size, -(-stop // size)) if start < stop else ():
             self._plan_stripe(
                 number, max(0, start - number * size), min(size, stop - number * size)
@@ -131,14 +131,12 @@ class RangeRead:
                 plan = self._codec._planner.computing(sources, lost)
                 runs = compute(plan, [band.good[index] for index in sources])
                 band.good.update(zip(lost, map(byte_view, runs), strict=True))
-        parts = []
+        data, at = blank(self._size), 0
         for band, index, start, stop in self._pieces:
-            run = band.good[index]
-            blocks = [run[at : at + BLOCK_SIZE] for at in range(0, band.size, _STRIDE)]
-            blocks[-1] = blocks[-1][: stop - (len(blocks) - 1) * BLOCK_SIZE]
-            blocks[0] = blocks[0][start:]
-            parts += blocks
-        return b"".join(parts)
+            held = [band.good[index]]
+            lib.sp_copy_payload(pin(held), start, stop, data, at)
+            at += stop - start
+        return data
 
     def _length_of(self, number: int) -> int:
         stripe_size = self._manifest.stripe_size
