@@ -97,6 +97,7 @@ def test_damaged_state_is_refused_with_the_cause(old, new, message):
         lambda g: {"id": -1},
         lambda g: {"id": 99},
         lambda g: {"n": -1},
+        lambda g: {"members": (*g.members, g.members[0])},
         lambda g: {"tier": "cold"},
         lambda g: {"site": "elsewhere"},
         lambda g: {"intended": g.intended[1:]},

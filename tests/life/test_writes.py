@@ -273,6 +273,16 @@ def test_q1_s6_room_in_a_sealed_group_without_a_quorum_is_passed_over():
     assert driver.write().row.group != put.row.group
 
 
+def test_q1_a_write_does_not_return_to_the_sealed_group_that_failed_it():
+    driver, puts = sealed_with(4)
+    for put in puts[:2]:
+        driver.send(Delete(put.row.id))
+    driver.now = 2
+    put = in_flight(driver)
+    [again] = only(Put, driver.send(Written(put, put.shares)))
+    assert (put.row.group, again.row.group) == (0, 6)
+
+
 def test_q1_a_write_is_tried_eight_times_at_most():
     driver, groups = Driver(hosts()), set()
     answer = in_flight(driver)
