@@ -94,8 +94,8 @@ def test_damaged_state_is_refused_with_the_cause(old, new, message):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda g: {"id": -1},
-        lambda g: {"id": 99},
+        lambda g: {"id": -1, "moves": ()},
+        lambda g: {"id": 99, "moves": ()},
         lambda g: {"n": -1},
         lambda g: {"members": (*g.members, g.members[0])},
         lambda g: {"tier": "cold"},
@@ -115,6 +115,13 @@ def test_a_group_that_contradicts_itself_or_the_cluster_is_refused(change):
     rows = Cluster.from_json(GOLDEN.read_text()).rows()
     with pytest.raises(InputError, match=r"GroupRow.*does not fit"):
         Cluster(evolve(row, **change(row)) if row.key == "group/0" else row for row in rows)
+
+
+def test_two_groups_cannot_be_forming_in_one_chain():
+    rows = Cluster.from_json(GOLDEN.read_text()).rows()
+    twins = "group/0", "group/3"
+    with pytest.raises(InputError, match=r"GroupRow.*does not fit"):
+        Cluster(evolve(row, state="new") if row.key in twins else row for row in rows)
 
 
 def test_the_limit_is_on_lists_and_maps_and_not_on_other_text():
