@@ -58,7 +58,7 @@ void sp_inspect(sp_spans fragments, size_t count, bool payloads, void *faults);
 int64_t sp_survey(const sp_scheme *scheme, sp_spans fragments, size_t count, uint64_t identity,
                   void *indices);
 void sp_survey_many(const sp_scheme *scheme, sp_spans fragments, const size_t *counts,
-                    size_t stripes, int64_t *lengths, void *indices);
+                    size_t stripes, const uint64_t *identities, int64_t *lengths, void *indices);
 bool sp_check_blocks(sp_spans run, uint64_t identity, uint64_t length, int index, uint64_t first);
 void sp_copy_payload(sp_spans run, size_t start, size_t stop, void *out, size_t at);
 

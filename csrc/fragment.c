@@ -43,7 +43,8 @@ void sp_copy_payload(sp_spans run, size_t start, size_t stop, void *out, size_t 
     const uint8_t *blocks = ((span *)run)->at;
     for (size_t size; start < stop; start += size, at += size) {
         size = smaller(stop - start, SP_BLOCK_SIZE - start % SP_BLOCK_SIZE);
-        memcpy((uint8_t *)out + at, blocks + start + start / SP_BLOCK_SIZE * SP_CHECKSUM_SIZE, size);
+        size_t checksums = start / SP_BLOCK_SIZE * SP_CHECKSUM_SIZE;
+        memcpy((uint8_t *)out + at, blocks + start + checksums, size);
     }
 }
 
@@ -81,13 +82,14 @@ int64_t sp_survey(const sp_scheme *scheme, sp_spans table, size_t count, uint64_
     return (int64_t)stripe.length;
 }
 
-/* A stripe that takes judgement gets length 0 and indices of 255, which no real choice has. */
+/* A stripe that takes judgement gets length 0 and indices of 255, which no real choice has.
+ * `identities` may be NULL. */
 void sp_survey_many(const sp_scheme *scheme, sp_spans table, const size_t *counts, size_t stripes,
-                    int64_t *lengths, void *indices) {
+                    const uint64_t *identities, int64_t *lengths, void *indices) {
     span *fragments = table;
     for (size_t i = 0; i < stripes; fragments += counts[i++]) {
         uint8_t *chosen = (uint8_t *)indices + i * scheme->k;
-        lengths[i] = sp_survey(scheme, fragments, counts[i], 0, chosen);
+        lengths[i] = sp_survey(scheme, fragments, counts[i], identities ? identities[i] : 0, chosen);
         if (lengths[i] < 0) lengths[i] = 0, memset(chosen, 255, scheme->k);
     }
 }

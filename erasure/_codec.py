@@ -144,28 +144,33 @@ class Codec(ShardCodec):
     ) -> list[bytes]:
         """The object of each set of fragments: what `decode` gives, at less cost per small object.
 
-        An error has the position of the set that failed as its `position`. With `identities`,
-        one for each set, the sets are decoded one by one.
+        An error has the position of the set that failed as its `position`. `identities` names
+        one for each set.
         """
-        if identities is not None:
-            pairs = enumerate(zip(stripes, identities, strict=True))
-            return [self._decode_at(position, *pair) for position, pair in pairs]
         k, decoding = self._k, self._planner.decoding
         sets = [stored if type(stored) is list else [*stored] for stored in stripes]
+        named = None if identities is None else list(map(checked_identity, identities))
+        if named is not None and len(named) != len(sets):
+            raise miscount("identities", len(sets), len(named))
         held, counts = [*chain.from_iterable(sets)], list(map(len, sets))
         if sum(counts) != len(held):
             raise ValueError("a set of fragments changed during the call")
         spans, count = _pin_stored(held), len(sets)
         sizes, lengths = ffi.new("size_t[]", counts), ffi.new("int64_t[]", count)
         sources, failed, undecided = blank(count * k), blank(count), b"\xff" * k
-        lib.sp_survey_many(self._scheme, spans, sizes, count, lengths, sources)
+        lib.sp_survey_many(self._scheme, spans, sizes, count, named or ffi.NULL, lengths, sources)
         choices = struct.Struct(f"{k}s" * count).unpack(sources)
         plans = {c: ffi.NULL if c == undecided else decoding(c) for c in set(choices)}
         objects = blanks(ffi.unpack(lengths, count))
         lib.sp_decode_many([plans[c] for c in choices], spans, sizes, count, pin(objects), failed)
         position = -1
         while (position := failed.find(1, position + 1)) >= 0:
-            objects[position] = self._decode_at(position, sets[position], None)
+            identity = named[position] if named else None
+            try:
+                objects[position] = self.decode(sets[position], identity=identity)
+            except ErasureError as error:
+                error.position = position
+                raise
         return objects
 
     @releasing
@@ -201,13 +206,6 @@ class Codec(ShardCodec):
                     return [rebuilt[outputs.index(index)] for index in wanted]
             stripe, _, good = self._good(held, identity)
             held, identity = [*good], stripe.identity
-
-    def _decode_at(self, position: int, stored: Stored, identity: int | None) -> bytes:
-        try:
-            return self.decode(stored, identity=identity)
-        except ErasureError as error:
-            error.position = position
-            raise
 
     def _choose(self, held: list[Any], identity: int | None) -> tuple[bytes, bytes, int]:
         """The spans and indices of k fragments, and the object's length or -1, by headers alone."""

@@ -63,11 +63,11 @@ def read_fully(file: Reader, size: int) -> bytes:
     """`size` bytes, or fewer only at the end. Memory is taken as data arrives, not beforehand."""
     pieces: list[bytes] = []
     while size:
-        piece = file.read(min(size, _LONGEST_READ))
-        if piece is None:
-            raise ValueError("the file is non-blocking; push chunks to a StreamEncoder or Decoder")
+        piece = file.read(size if size < _LONGEST_READ else _LONGEST_READ)
         if type(piece) is bytes and len(piece) == size and not pieces:
             return piece
+        if piece is None:
+            raise ValueError("the file is non-blocking; push chunks to a StreamEncoder or Decoder")
         _refuse_coroutine(piece)
         if not piece:
             break

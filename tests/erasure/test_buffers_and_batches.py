@@ -1,6 +1,7 @@
 """The caller's buffers, and many objects in one call: both must equal the plain calls."""
 
 import mmap
+from array import array
 
 import pytest
 from hypothesis import given
@@ -123,3 +124,23 @@ def test_e3_a_batch_takes_identities():
     with pytest.raises(ErasureError) as caught:
         codec.decode_many([new, old], identities=identities)
     assert caught.value.position == 1
+
+
+def test_e3_a_batch_refuses_identities_that_do_not_fit():
+    fragments = CODEC.encode(b"one")
+    identity = read_header(fragments[0])[0].identity
+    for identities in ([], [identity] * 2, [0], [1 << 64]):
+        with pytest.raises(ValueError, match="identit"):
+            CODEC.decode_many([fragments], identities=identities)
+    assert CODEC.decode_many([], identities=[]) == []
+
+
+def test_e3_each_set_of_a_batch_has_its_own_identity():
+    one, two = CODEC.encode(b"one"), CODEC.encode(b"two")
+    first, second = (read_header(stripe[0])[0].identity for stripe in (one, two))
+    sets = [one + two, one + two, [flipped(one[0], -1), *one[1:], *two]]
+    assert CODEC.decode_many(sets, identities=[first, second, first]) == [b"one", b"two", b"one"]
+
+
+def test_e5_a_batch_counts_bytes_and_not_items():
+    assert CODEC.encode_many([array("I", noise(4000))]) == [CODEC.encode(noise(4000))]

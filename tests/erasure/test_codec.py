@@ -72,6 +72,20 @@ def test_e4_losses_that_defeat_the_vandermonde_matrix(k, m, lost):
         Codec(k, m, "vandermonde")
 
 
+def test_e4_the_default_matrix_changes_where_vandermonde_stops_being_safe():
+    safe, unsafe = [(3, 253), (4, 21), (5, 5)], [(4, 22), (5, 6), (6, 6)]
+    for matrix, schemes in (("vandermonde", safe), ("cauchy", unsafe)):
+        for k, m in schemes:
+            assert Codec(k, m).matrix == Codec(m, k).matrix == matrix
+
+
+@pytest.mark.parametrize("k", [3, 7])
+def test_a_first_parity_row_of_ones_does_not_make_the_second_q(k):
+    assert Codec(k, 2, "backblaze").encode(noise(9999)) == oracle.encode(
+        noise(9999), k, 2, "backblaze"
+    )
+
+
 @pytest.mark.parametrize(("k", "m"), [(21, 4), (4, 21), (253, 3), (3, 253), (254, 2), (128, 128)])
 def test_e4_the_widest_schemes(k, m):
     codec, data, rng = Codec(k, m), noise(k * 601), random.Random(k)

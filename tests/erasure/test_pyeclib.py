@@ -155,6 +155,7 @@ def test_bad_settings_raise_the_same(changes):
         lambda d: d.get_metadata(flipped(F[0], 60)),
         lambda d: d.get_metadata(rewritten(F[0], 63, bytes(4))),
         lambda d: d.get_metadata(flipped(rewritten(F[0], 63, b"\0\1\1\0"), 68)),
+        lambda d: d.get_metadata(rewritten(F[0], 20, b"\7"), 1)["chksum"],
         lambda d: d.verify_stripe_metadata(F[:2]),
         lambda d: d.verify_stripe_metadata(VAND),
         lambda d: d.verify_stripe_metadata([rewritten(F[0], 0, b"\7"), *F[1:]]),
@@ -188,6 +189,7 @@ def test_the_legacy_crc_is_written_on_request_and_always_read(monkeypatch, check
     monkeypatch.setenv("LIBERASURECODE_WRITE_LEGACY_CRC", "0")
     assert mine.encode(DATA) == other.encode(DATA) != legacy
     assert mine.decode(legacy[2:]) == DATA
+    assert mine.reconstruct(legacy, [0]) == other.reconstruct(legacy, [0]) == legacy[:1]
     assert not mine.get_metadata(legacy[0], 1)["chksum_mismatch"]
 
 
@@ -276,3 +278,11 @@ def test_an_unsafe_shape_is_read_whenever_pyeclib_reads_it():
             with pytest.raises(ours.ECInsufficientFragments):
                 mine.decode(left)
     assert refused
+
+
+def test_a_wrong_fragment_is_found_though_another_cannot_be_spared():
+    """Parity rows 0, 3 and 6 weigh columns 0 and 85 alike, so only row 1 tells those apart."""
+    vand = driver(k=86, m=7, ec_type="isa_l_rs_vand", chksum_type="none")
+    fragments = vand.encode(DATA)
+    fragments[86] = flipped(fragments[86], -1)
+    assert vand.decode(without(fragments, {0, 85, 88, 90, 91})) == DATA

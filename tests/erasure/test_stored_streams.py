@@ -134,3 +134,15 @@ def test_e6_the_wrong_kind_of_argument_is_a_type_error():
     ]:
         with pytest.raises(TypeError, match=message):
             mistake()
+
+
+@pytest.mark.parametrize("manifest", [None, MANIFEST])
+def test_e1_a_rebuild_stops_at_a_stripe_beyond_repair(manifest):
+    left, sink = [flipped(DISKS[2], 2 * PITCH + 100), *DISKS[3:]], io.BytesIO()
+    with pytest.raises(StreamError, match=r"stripe 2: .*have 3, need 4"):
+        rebuild_stream(CODEC, opened(left), {0: sink}, manifest=manifest)
+    assert sink.getvalue() == DISKS[0][: 2 * PITCH]
+
+
+def test_e2_a_further_stripe_in_only_some_files_loses_nothing():
+    assert decoded([DISKS[0] + OTHER[0][0], *DISKS[1:]]) == DATA

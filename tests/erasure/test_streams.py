@@ -249,6 +249,7 @@ def test_mistakes():
         ("non-blocking", lambda: encode_stream(CODEC, SimpleNamespace(read={}.get), sinks)),
         ("manifest is of 4", lambda: StreamDecoder(Codec(3, 3), MANIFEST)),
         ("do not add up", lambda: StreamDecoder(CODEC, MANIFEST._replace(length=5001))),
+        ("do not add up", lambda: StreamDecoder(CODEC, MANIFEST._replace(stripe_size=0))),
     ]:
         with pytest.raises(ValueError, match=message):
             mistake()
@@ -263,3 +264,12 @@ def test_the_manifest_of_a_plain_object():
 def test_e1_one_stripe_of_a_longer_stream_makes_no_manifest(number):
     with pytest.raises(StreamError, match=f"only stripe {number} .*read_manifest"):
         Manifest.of(read_header(STRIPES[number][0])[0])
+
+
+def test_e5_stripes_may_be_pushed_in_any_buffer():
+    assert pushed([None, *map(bytearray, stripe[1:])] for stripe in STRIPES) == DATA
+
+
+def test_e2_one_header_that_claims_the_end_is_outvoted():
+    first = [oracle.resealed(STRIPES[0][0], 40, b"\1"), *STRIPES[0][1:]]
+    assert pushed([first, *STRIPES[1:]]) == DATA
