@@ -89,7 +89,8 @@ void sp_survey_many(const sp_scheme *scheme, sp_spans table, const size_t *count
     span *fragments = table;
     for (size_t i = 0; i < stripes; fragments += counts[i++]) {
         uint8_t *chosen = (uint8_t *)indices + i * scheme->k;
-        lengths[i] = sp_survey(scheme, fragments, counts[i], identities ? identities[i] : 0, chosen);
+        uint64_t identity = identities ? identities[i] : 0;
+        lengths[i] = sp_survey(scheme, fragments, counts[i], identity, chosen);
         if (lengths[i] < 0) lengths[i] = 0, memset(chosen, 255, scheme->k);
     }
 }
