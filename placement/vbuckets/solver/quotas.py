@@ -36,7 +36,7 @@ class Quotas:
         below = miss < self._floor[nodes]
         self._floor -= np.minimum(self._floor, slack)
         self._node = np.concatenate((rounded, nodes, nodes[below])).astype(NODE)
-        self._pooled = np.append(rounded_up, np.repeat([False, True], [len(nodes), below.sum()]))
+        self._pooled = np.concatenate((rounded_up, np.zeros_like(below), below[below]))
         self._cost_of_pooling = np.concatenate((np.zeros_like(rounded), cost, -cost[below]))
         self.tokens = len(self._node)
 
