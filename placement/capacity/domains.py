@@ -93,7 +93,7 @@ def find(topology: Topology, name: str) -> FailureDomain:
     return FailureDomain(conditions[-1][0], name, tuple(disks))
 
 
-def require_kind(topology: Topology, kind: str) -> None:
+def require_known_kind(topology: Topology, kind: str) -> None:
     kinds = {"disk"} | {tag for each in topology.live_instances for tag, _ in _tags(each)}
     if kind not in kinds:
         raise InputError(f"no instance has a {kind!r}; there are: {', '.join(sorted(kinds))}")
@@ -103,7 +103,7 @@ def _condition(topology: Topology, text: str) -> tuple[str, str]:
     word, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"{text!r} names no domain; write it like host=n1 or disk=INSTANCE/DISK")
-    require_kind(topology, kind_of(word))
+    require_known_kind(topology, kind_of(word))
     return kind_of(word), value.strip()
 
 

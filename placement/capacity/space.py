@@ -15,7 +15,7 @@ from placement.capacity.domains import (
     find,
     kind_of,
     listed,
-    require_kind,
+    require_known_kind,
 )
 from placement.capacity.filling import Filling
 from placement.capacity.stranding import Stranding, strandings
@@ -91,7 +91,7 @@ def capacity(
     named = [find(topology, name) for name in names if "=" in name]
     kinds = [kind_of(name) for name in names if "=" not in name]
     for kind in kinds:
-        require_kind(topology, kind)
+        require_known_kind(topology, kind)
     domains = every_domain(topology) if kinds else []
     tiers: list[TierCapacity] = []
     refusals: list[Refusal] = []

@@ -5,9 +5,8 @@ from random import Random
 
 from attrs import Factory, frozen
 
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_kind
 from placement.vbuckets import VBucketMap
-from placement.vbuckets.arguments import require_kind
 from placement.vbuckets.moving import Settings
 
 _PARTS = ("in_memory", "new_keys", "unflushed_writes", "purges", "lost", "repeated", "late")

@@ -1,8 +1,15 @@
-"""The exception for bad input. What cannot be placed is a `Refusal`, which is a value."""
+"""The exception for bad input, and the checks that raise it.
+
+What cannot be placed is a `Refusal`, which is a value.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
+from operator import index
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -35,3 +42,25 @@ def require_name(field: str, value: object) -> None:
         raise InputError(
             f"{field} must be text of 1 to 255 printable characters, not {value!r:.80}", (field,)
         )
+
+
+def require_kind(what: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{what} must be a {kind.__name__}, not {type(value).__name__}")
+
+
+def whole(what: str, value: int) -> int:
+    """Return a plain `int`, also for one of numpy's, which JSON cannot hold."""
+    try:
+        return index(value)
+    except TypeError:
+        raise InputError(f"{what} must be a whole number, not {value!r:.80}") from None
+
+
+def several(what: str, values: Iterable[T]) -> Iterable[T]:
+    """Refuse one text, which would pass for its letters, and a dict, which would for its keys."""
+    if isinstance(values, (str, bytes)):
+        raise InputError(f"expected a list of {what}, not the text {values!r:.80}")
+    if isinstance(values, Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"expected a list of {what}, not {type(values).__name__}")
+    return values

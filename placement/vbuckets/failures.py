@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from placement.topology.errors import InputError
-from placement.vbuckets.arguments import require_kind
+from placement.topology.errors import InputError, require_kind
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.nodes import Node, names_of
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from zlib import crc32
 
-from placement.topology.errors import InputError
-from placement.vbuckets.arguments import several, whole
+from placement.topology.errors import InputError, several, whole
 from placement.vbuckets.limits import MAX_HASHED_VBUCKETS
 
 

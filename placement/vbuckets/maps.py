@@ -5,9 +5,8 @@ from typing import Any
 
 import attrs
 
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, several, whole
 from placement.vbuckets import bucket_json
-from placement.vbuckets.arguments import several, whole
 from placement.vbuckets.chains import Chain, Chains, as_chains, check_size, checked_names
 from placement.vbuckets.hashing import vbucket_of
 from placement.vbuckets.nodes import Node, in_order

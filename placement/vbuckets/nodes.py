@@ -7,10 +7,9 @@ from numbers import Integral, Real
 
 import attrs
 
-from placement.topology.errors import InputError, require_name
+from placement.topology.errors import InputError, require_name, several
 from placement.topology.order import natural_key
 from placement.topology.values import DEFAULT_TIER, Instance, Topology
-from placement.vbuckets.arguments import several
 from placement.vbuckets.limits import MAX_NODES
 
 

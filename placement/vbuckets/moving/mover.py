@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from placement.topology.errors import InputError, require_name
-from placement.vbuckets.arguments import require_kind, whole
+from placement.topology.errors import InputError, require_kind, require_name, whole
 from placement.vbuckets.moving.actions import Action, Read
 from placement.vbuckets.moving.copies import FOLLOWING, Copy, Host, Transition
 from placement.vbuckets.moving.follower import Follower

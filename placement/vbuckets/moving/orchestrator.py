@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from placement.topology.errors import InputError
-from placement.vbuckets.arguments import require_kind
+from placement.topology.errors import InputError, require_kind
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving import steps
 from placement.vbuckets.moving.actions import OrchestratorAction, Publish, Send, Wipe

@@ -6,8 +6,7 @@ from typing import TypeVar
 
 from attrs import Factory, frozen
 
-from placement.topology.errors import InputError
-from placement.vbuckets.arguments import require_kind, several
+from placement.topology.errors import InputError, require_kind, several
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving import codec
 from placement.vbuckets.moving.actions import Save
