@@ -1,5 +1,6 @@
 """Saved records and messages must open in every later release; the golden files pin them."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from placement.vbuckets.moving import (
     encode_message,
 )
 from placement.vbuckets.moving.messages import Activate, Batch, History
+from tests.fuzzing import fuzz
 from tests.moving.wiring import Wiring, chains, is_a
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -80,11 +82,12 @@ def test_any_bytes_travel_and_an_empty_value_is_not_a_delete():
         (b"\xff", "is not JSON"),
         (b"[" * 100_000, "is not JSON"),
         (b"[]", "has no format number"),
-        (b'{"format": 2}', "has format 2, but this release reads format 1"),
+        (b'{"format": 2}', "reads format 1, not 2"),
         (b'{"format": 1, "kind": []}', "is of kind"),
-        (b'{"format": 1, "kind": "Close", "sender": "a", "vbucket": 0}', "missing @ \\$.session"),
+        (b'{"format": 1, "kind": "Close", "sender": "a", "vbucket": 0}', "Close has no session"),
+        (b'{"format": true}', "reads format 1, not True"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_damaged_message_is_refused_with_its_cause(data, cause):
     with pytest.raises(InputError, match=cause):
@@ -92,7 +95,62 @@ def test_a_damaged_message_is_refused_with_its_cause(data, cause):
 
 
 def test_records_of_the_wrong_party_or_without_their_plan_are_refused():
-    with pytest.raises(InputError, match="saved record 0 is of kind 'PlanRecord'"):
+    with pytest.raises(InputError, match="saved record 0: this is of kind 'PlanRecord'"):
         Mover("a", golden("orchestrator"), {}, 0)
     with pytest.raises(InputError, match="must hold one plan"):
         Orchestrator(chains("ac", "ca"), golden("orchestrator")[1:])
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "cause"),
+    [
+        ("Verdict", {"accepted": "false"}, "expected bool, not 'false' @ Verdict.accepted"),
+        ("Verdict", {"sender": None}, "expected str, not None"),
+        ("Verdict", {"vbucket": 1.9}, "expected int, not 1.9"),
+        ("Verdict", {"other": 1}, "extra fields"),
+        ("Batch", {"items": {}}, "expected list"),
+        ("Batch", {"history": {}}, "History has no branch"),
+    ],
+)
+def test_no_field_of_a_message_is_coerced_or_assumed(kind, change, cause):
+    [fields] = (each for each in map(json.loads, golden("messages")) if each["kind"] == kind)
+    with pytest.raises(InputError, match=cause):
+        decode_message(json.dumps(fields | change))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"chain": "ac"}, "expected list, not 'ac'"),
+        ({"chain": []}, "vbucket 0 has an empty chain"),
+        ({"goal": []}, "vbucket 0 has an empty goal"),
+        ({"step": "copy"}, "vbucket 0 has an empty filling"),
+        ({"vbucket": -1}, "which the plan lacks"),
+    ],
+)
+def test_a_damaged_move_is_refused_with_its_cause(change, cause):
+    plan, move, _ = golden("orchestrator")
+    with pytest.raises(InputError, match=cause):
+        Orchestrator(chains("x"), [plan, json.dumps(json.loads(move) | change)])
+
+
+def test_fuzzed_messages_are_refused_or_written_back_equal():
+    def reads_back(message):
+        assert decode_message(encode_message(message)) == message
+
+    fuzz(decode_message, golden("messages"), reads_back)
+
+
+def test_fuzzed_records_are_refused_or_restart_the_orchestrator():
+    def restart(text):
+        boss = Orchestrator(chains("x"), text.split("\n"))
+        boss.tick(0), boss.progress(), boss.stop(1), boss.fence("a", 2)
+
+    fuzz(restart, ["\n".join(golden("orchestrator"))])
+
+
+def test_fuzzed_records_are_refused_or_restart_a_node():
+    def restart(text):
+        Mover("a", text.split("\n"), {0: 2}, 0).tick(0)
+
+    fuzz(restart, ["\n".join(golden("node"))])

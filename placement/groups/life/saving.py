@@ -8,15 +8,16 @@ import math
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 
 from placement.groups.life.actions import Action, Allocate, Release
 from placement.groups.life.events import Event
 from placement.groups.life.rows import ROW_TYPES, ObjectRow, RestingRow, Row, SpaceRow
 from placement.groups.life.values import DiskId, Extents
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_kind
 from placement.topology.positions import Position
 from placement.topology.sizes import GIB
+from placement.topology.stored import exactly, strict_converter, structured, versioned
 from placement.topology.text import require_small, within
 
 if TYPE_CHECKING:
@@ -55,19 +56,11 @@ def load_rows(text: str) -> list[Any]:
 
 
 def _versioned(text: str) -> dict[str, Any]:
+    require_kind("saved state", text, str)
     require_small(len(text), MAX_STATE_BYTES)
     if len(text) > MAX_CONTAINERS and text.count("[") + text.count("{") > MAX_CONTAINERS:
         raise InputError(f"the input has more than the limit of {MAX_CONTAINERS:,} lists and maps")
-    try:
-        data = json.loads(text.removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"this is not JSON: {error}") from None
-    version = data.pop("version", None) if isinstance(data, dict) else None
-    if type(version) is not int or version != VERSION:
-        raise InputError(
-            f"this release reads saved state of version {VERSION}, not {version!r:.40}"
-        )
-    return cast("dict[str, Any]", data)
+    return versioned(text, "version", VERSION)
 
 
 def _tagged(value: object) -> dict[str, Any]:
@@ -75,29 +68,16 @@ def _tagged(value: object) -> dict[str, Any]:
 
 
 def _untagged(data: Any) -> Any:
-    import cattrs
-
     name = data.pop("type", None) if isinstance(data, dict) else None
     if not isinstance(name, str) or name not in _TYPES:
         raise InputError(f"expected a row, an event or an action, not type {name!r:.80}")
-    try:
-        return _converter().structure(data, _TYPES[name])
-    except cattrs.BaseValidationError as error:
-        raise InputError(cattrs.transform_error(error, name, _explain)[0][:300]) from None
+    return structured(_converter(), data, _TYPES[name])
 
 
-def _explain(error: BaseException, kind: type | None) -> str:
-    from cattrs.v import format_exception
-
-    return str(error) if isinstance(error, InputError) else format_exception(error, kind)
-
-
-def _exactly(data: Any, kind: type) -> Any:
+def _scalar(data: Any, kind: type) -> Any:
     if type(data) is int and not -(2**63) <= data < 2**63:
         raise InputError("the number is too large")
-    if type(data) is not kind:
-        raise InputError(f"expected {kind.__name__}, not {data!r:.40}")
-    return data if kind is list else _one_copy(data)
+    return _one_copy(exactly(data, kind))
 
 
 def _is_literal(kind: Any) -> bool:
@@ -116,7 +96,7 @@ def _seconds(data: Any, _: type) -> float:
         return math.inf
     if type(data) is float and math.isfinite(data):
         return data
-    return float(_exactly(data, int))
+    return float(_scalar(data, int))
 
 
 def _read_once(read: Callable[[Any], Any], most: int) -> Callable[[Any, Any], Any]:
@@ -124,7 +104,7 @@ def _read_once(read: Callable[[Any], Any], most: int) -> Callable[[Any, Any], An
 
     The key is marshalled because that, unlike equality, tells 1 from 1.0 and from true.
     """
-    cached = lru_cache(most)(lambda key: read(_exactly(marshal.loads(key), list)))
+    cached = lru_cache(most)(lambda key: read(exactly(marshal.loads(key), list)))
     return lambda data, _: cached(marshal.dumps(data, 2))
 
 
@@ -153,11 +133,9 @@ def _one_copy(value: Any) -> Any:
 
 @cache
 def _converter() -> Converter:
-    from cattrs import Converter
-
-    converter = Converter(forbid_extra_keys=True)
-    for kind in int, str, bool:
-        converter.register_structure_hook(kind, _exactly)
+    converter = strict_converter()
+    for kind in int, str:
+        converter.register_structure_hook(kind, _scalar)
     converter.register_structure_hook_func(_is_literal, _word)
     converter.register_structure_hook(float, _seconds)
     converter.register_unstructure_hook(float, lambda s: "never" if s == math.inf else float(s))

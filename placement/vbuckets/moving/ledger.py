@@ -26,6 +26,10 @@ class Ledger:
             record.vbucket: record for record in records if isinstance(record, MoveRecord)
         }
         self.count = len(self.plan.map.chains)
+        if self.plan.target and len(self.plan.target.chains) != self.count:
+            raise InputError("the saved plan's two maps have different numbers of vbuckets")
+        for move in self.moves.values():
+            move.require_coherent(self.count)
         self._rev: int = max(record.rev for record in (self.plan, *records))
         self._unsaved: dict[int | None, PlanRecord | MoveRecord] = {}
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from placement.topology.errors import InputError, require_kind
+from placement.topology.errors import InputError, require_kind, require_name
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.moving import steps
 from placement.vbuckets.moving.actions import OrchestratorAction, Publish, Send, Wipe
@@ -34,6 +34,7 @@ class Orchestrator:
     ) -> None:
         require_kind("the first map", first_map, VBucketMap)
         require_kind("settings", settings, Settings)
+        require_name("the orchestrator's name", name)
         self._name = name
         self._settings = settings
         self._ledger = Ledger(first_map, saved)

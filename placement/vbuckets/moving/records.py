@@ -88,6 +88,19 @@ class MoveRecord:
     """Nodes that were seen to catch up, in the rebalance that `started` at that revision."""
     started: int = -1
 
+    def require_coherent(self, vbuckets: int) -> None:
+        """Refuse a loaded record that lacks a node its step needs."""
+        if not 0 <= self.vbucket < vbuckets:
+            raise InputError(f"a saved move is of vbucket {self.vbucket}, which the plan lacks")
+        needed = {
+            "chain": bool(self.filling) or self.step not in (Step.IDLE, Step.DROP),
+            "filling": self.step is Step.COPY,
+            "goal": self.step is Step.TAKEOVER,
+        }
+        for name, is_needed in needed.items():
+            if is_needed and not getattr(self, name):
+                raise InputError(f"the saved move of vbucket {self.vbucket} has an empty {name}")
+
     def saved(self) -> Save:
         return Save(f"move/{self.vbucket}", codec.dump(self))
 
