@@ -50,7 +50,12 @@ def run(arguments: list[str]) -> None:
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         command = import_module(f"placement.cli.{COMMANDS[name]}").command
         app.command(name, help=_help(command))(_ending_cleanly()(command))
-    app(arguments, prog_name="stripeplan")
+    try:
+        app(arguments, prog_name="stripeplan")
+    except SystemExit as ending:
+        if isinstance(ending.__context__, BrokenPipeError):  # Typer ends its help with status 1.
+            sys.exit(CLOSED_PIPE)
+        raise
 
 
 def _help(command: object) -> str:

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TypeVar
 
-from placement.topology import Topology, dumps, loads, to_data
+from placement.topology import InputError, Topology, dumps, loads, to_data
 from placement.topology.text import MAX_FILE_BYTES, read_stream, within
 
 Value = TypeVar("Value")
@@ -24,6 +24,13 @@ def read_file(path: str, parse: Callable[[str], Value], limit: int = MAX_FILE_BY
         within("standard input" if path == "-" else path),
     ):
         return parse(read_stream(stream, limit))
+
+
+def refuse_overwriting(option: str, path: str | None, *others: str | None) -> None:
+    """Refuse an output that is one of the command's other files."""
+    taken = [os.path.realpath(other) for other in others if other and other != "-"]
+    if path and path not in ("-", os.devnull) and os.path.realpath(path) in taken:
+        raise InputError(f"{option} would overwrite {path}; give it a file of its own")
 
 
 def read_topology(path: str) -> Topology:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from attrs import evolve
 
-from placement.cli.files import read_file, write_topology
+from placement.cli.files import read_file, refuse_overwriting, write_topology
 from placement.cli.options import AsJson, Output
 from placement.cli.terminal import note
 from placement.topology import InputError, Scheme, Topology
@@ -62,6 +62,7 @@ def command(
     """
     if weight_unit is not None and source is not Source.SWIFT:
         raise InputError("--weight-unit is for swift only")
+    refuse_overwriting("--output", output, file)
     with within("--scheme"):
         schemes = _schemes(scheme)
     importer = {

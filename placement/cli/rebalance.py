@@ -8,7 +8,7 @@ import attrs
 import typer
 
 from placement import vbuckets
-from placement.cli.files import read_file, read_topology, write_file
+from placement.cli.files import read_file, read_topology, refuse_overwriting, write_file
 from placement.cli.options import AsJson
 from placement.cli.terminal import REFUSED, echo, note, print_table
 from placement.topology import InputError
@@ -77,7 +77,7 @@ def command(
     wanted = _edited(nodes, add or [], _names(remove), change or [])
     result = vbuckets.rebalance(current, wanted, replicas=replicas, accept_loss=accept_loss)
 
-    _refuse_overwriting(file, topology, output, moves)
+    _protect_files(file, topology, output, moves)
     # The map goes last: it may replace the old one, without which the moves cannot be had again.
     if moves is not None:
         write_file(moves, json.dumps(result.report()) + "\n")
@@ -98,17 +98,12 @@ def command(
         raise typer.Exit(REFUSED)
 
 
-def _refuse_overwriting(
+def _protect_files(
     file: str | None, topology: str | None, output: str | None, moves: str | None
 ) -> None:
     """A map is the only record of where the data is, so only its successor may replace it."""
-    for option, path, others in (
-        ("--moves", moves, (file, topology, output)),
-        ("--output", output, (topology,)),
-    ):
-        taken = [os.path.realpath(other) for other in others if other and other != "-"]
-        if path and path not in ("-", os.devnull) and os.path.realpath(path) in taken:
-            raise InputError(f"{option} would overwrite {path}; give it a file of its own")
+    refuse_overwriting("--moves", moves, file, topology, output)
+    refuse_overwriting("--output", output, topology)
     if (
         file is None
         and output

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from placement.cli import findings, planning
-from placement.cli.files import read_topology, write_file
+from placement.cli.files import read_topology, refuse_overwriting, write_file
 from placement.cli.options import Output, TopologyFile
 from placement.cli.terminal import note, print_json, progress
 from placement.topology import InputError
@@ -40,8 +40,7 @@ def command(
     wants_page = output != "-" or not as_json
     if wants_page and not find_spec("jinja2"):
         raise InputError("the report needs an extra: pip install 'stripeplan[report]'")
-    if "-" not in (file, output) and Path(output).exists() and Path(output).samefile(file):
-        raise InputError(f"{output} is the topology itself; write the report to another file")
+    refuse_overwriting("--output", output, file)
     from placement.capacity import to_data
     from placement.capacity.study import study
     from placement.cli.report_page import render

@@ -45,7 +45,9 @@ def test_bad_input_is_status_2_and_a_message(stripeplan, arguments, message):
     assert message in err
 
 
-@pytest.mark.parametrize("arguments", [["init"], ["init", "--hosts", "2000"], ["--version"]])
+@pytest.mark.parametrize(
+    "arguments", [["init"], ["init", "--hosts", "2000"], ["--version"], ["-h"], ["plan", "-h"]]
+)
 def test_a_closed_pipe_ends_quietly(arguments):
     reader, writer = os.pipe()
     os.close(reader)

@@ -58,3 +58,11 @@ def test_live_clusters_import_and_plan(stripeplan, reference_data, name, scheme)
     path = reference_data / "clusters" / name
     imported = stripeplan("import", name.split("_")[0], path, "--scheme", scheme)
     assert (imported.status, stripeplan("plan", "-", stdin=imported.out).status) == (0, 0)
+
+
+def test_the_source_is_never_overwritten(stripeplan, tmp_path):
+    source = tmp_path / "disks.csv"
+    source.write_text(text := "host,size\na,8TB\nb,8TB\n")
+    ended = stripeplan("import", "csv", source, "--scheme", "1+1", "-o", "./disks.csv")
+    assert (ended.status, source.read_text()) == (2, text)
+    assert "would overwrite" in ended.err
