@@ -1,8 +1,11 @@
 """Print docs/api.md, from each package's `__all__` and the docstrings."""
 
 import inspect
+from enum import Enum
 from functools import cached_property
 from importlib import import_module
+
+from attrs import fields_dict, has
 
 PAGES = {
     "placement": "placement.md",
@@ -43,10 +46,15 @@ def ours(value):
 
 
 def members(cls):
-    """Name the methods and properties, the inherited ones among them."""
+    """Name the methods and properties, the inherited ones among them, or an enum's members."""
+    if issubclass(cls, Enum):
+        yield from (f"`{member.name}`" for member in cls)
+        return
     for name in sorted({name for base in cls.__mro__ if ours(base) for name in vars(base)}):
         value = getattr(cls, name, None)
-        if isinstance(value, property | cached_property) and name[0] != "_":
+        # In a class with slots, attrs turns a cached property into a slot that is no field.
+        cached = has(cls) and inspect.ismemberdescriptor(value) and name not in fields_dict(cls)
+        if (cached or isinstance(value, property | cached_property)) and name[0] != "_":
             yield f"`{name}`"
         elif inspect.isroutine(value) and ours(value) and name[0] != "_":
             yield f"`{name}{parameters(value)}`"
@@ -58,8 +66,8 @@ def row(name, value):
     if not (inspect.isclass(value) and ours(value)):
         return f"| `{name}` | A type, for annotations. |"
     constructed = ours(value.__init__) or hasattr(value, "_fields")
-    has = f" Has {listed}." if (listed := ", ".join(members(value))) else ""
-    return f"| `{name}{parameters(value) if constructed else ''}` | {summary(value)}{has} |"
+    tail = f" Has {listed}." if (listed := ", ".join(members(value))) else ""
+    return f"| `{name}{parameters(value) if constructed else ''}` | {summary(value)}{tail} |"
 
 
 def public():

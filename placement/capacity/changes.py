@@ -14,7 +14,7 @@ from placement.capacity.stock import Stock, fillings, stocks_in
 from placement.capacity.work import Progress, part
 from placement.groups.pool import Pool, pools
 from placement.groups.values import Member, Refusal
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_kind
 from placement.topology.sizes import parse_size
 from placement.topology.values import DiskState, Topology
 
@@ -94,7 +94,9 @@ def what_if(
     that 70%. `bandwidth` is the bytes a second that each disk gives to repairs.
     """
     rate = parse_bandwidth(bandwidth)
+    require_kind("the topology", topology, Topology)
     after = becomes or topology
+    require_kind("what it becomes", after, Topology)
     actions: dict[DiskState, Names] = {"draining": drain, "unreachable": offline, "failed": fail}
     states = {
         disk: state

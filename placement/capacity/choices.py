@@ -19,6 +19,7 @@ from placement.capacity.stock import Stock, as_new, stock_in
 from placement.capacity.work import Progress, run_all
 from placement.groups.pool import Pool, pools
 from placement.groups.values import Refusal
+from placement.topology.errors import require_kind
 from placement.topology.tiers import Scheme, parse_scheme
 from placement.topology.values import Topology
 
@@ -84,6 +85,7 @@ def schemes(
     traffic are those of a cluster as full as `fill` says, as in `what_if`. On a large cluster
     the candidates are placed in batches, so that their risk errs high.
     """
+    require_kind("the topology", topology, Topology)
     if candidates is None:
         candidates = COMMON_SCHEMES
     wanted = set(map(parse_scheme, [candidates] if isinstance(candidates, str) else candidates))

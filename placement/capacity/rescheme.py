@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
+from placement.topology.errors import require_kind
 from placement.topology.hosts import split_host
 from placement.topology.tiers import Scheme, parse_scheme
 from placement.topology.values import Instance, Topology
@@ -17,6 +18,7 @@ def with_scheme(topology: Topology, scheme: Scheme | str, tier: str | None = Non
     An instance that would have too many disks for it (G5) becomes several in the same domain.
     """
     wanted = parse_scheme(scheme)
+    require_kind("the topology", topology, Topology)
     for old in topology.tiers if tier is None else [topology.tier(tier)]:
         topology = evolve(
             topology,

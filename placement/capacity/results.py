@@ -6,8 +6,8 @@ from typing import Any
 
 from attrs import fields, has
 
-from placement.groups.plan_json import refusal_to_data
-from placement.groups.values import Refusal
+from placement.groups.plan_json import plan_to_data, refusal_to_data
+from placement.groups.values import Plan, Refusal
 from placement.topology.tiers import Scheme
 
 
@@ -18,6 +18,8 @@ def to_data(answer: object) -> Any:
         return str(answer)
     if isinstance(answer, Refusal):
         return refusal_to_data(answer)
+    if isinstance(answer, Plan):
+        return plan_to_data(answer)
     if isinstance(answer, tuple):
         return list(map(to_data, answer))
     if has(kind):

@@ -22,6 +22,7 @@ from placement.capacity.stranding import Stranding, strandings
 from placement.capacity.work import Progress, part
 from placement.groups.pool import Pool, Seat, pools
 from placement.groups.values import Layout, Member, Refusal
+from placement.topology.errors import require_kind
 from placement.topology.tiers import Scheme
 from placement.topology.values import Topology
 
@@ -87,6 +88,7 @@ def capacity(
     `reserve` names domains to leave empty, such as `rack=r1`. A bare kind, such as `host`, takes in
     each tier and site the one that lowers the bound most; name it twice to reserve two.
     """
+    require_kind("the topology", topology, Topology)
     names = listed(reserve)
     named = [find(topology, name) for name in names if "=" in name]
     kinds = [kind_of(name) for name in names if "=" not in name]

@@ -6,7 +6,7 @@ What cannot be placed is a `Refusal`, which is a value.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from operator import index
+from numbers import Integral
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -49,12 +49,13 @@ def require_kind(what: str, value: object, kind: type) -> None:
         raise InputError(f"{what} must be a {kind.__name__}, not {type(value).__name__}")
 
 
-def whole(what: str, value: int) -> int:
+def whole(what: str, value: object) -> int:
     """Return a plain `int`, also for one of numpy's, which JSON cannot hold."""
-    try:
-        return index(value)
-    except TypeError:
-        raise InputError(f"{what} must be a whole number, not {value!r:.80}") from None
+    if type(value) is int:
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{what} must be a whole number, not {value!r:.80}")
+    return int(value)
 
 
 def several(what: str, values: Iterable[T]) -> Iterable[T]:

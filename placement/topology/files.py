@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from placement.topology.data import SIZE_KEYS, from_data, to_data
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_kind
 from placement.topology.text import read_stream, require_small, within
 from placement.topology.values import Topology
 
@@ -36,6 +36,7 @@ def loads(text: str) -> Topology:
     """Read a topology from YAML or JSON text. An `InputError` names the line."""
     from placement.topology.yaml_tree import Document  # PyYAML is slow to import.
 
+    require_kind("a topology's text", text, str)
     require_small(len(text))
     document = Document(text)
     try:

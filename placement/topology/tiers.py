@@ -7,7 +7,7 @@ import re
 
 from attrs import field, frozen
 
-from placement.topology.errors import InputError, require_name, require_whole
+from placement.topology.errors import InputError, require_name, require_whole, whole
 from placement.topology.sizes import GIB, KIB, MIB, parse_size
 
 MAX_WIDTH = 64
@@ -15,15 +15,19 @@ BLOCK_HEADROOM = 4 * KIB
 SHARD_PER_HEADROOM = 15 * MIB  # The header and checksums of a shard this long fill one headroom.
 
 
+def _fragments(count: int) -> int:
+    return whole("each of a scheme's k and m", count)
+
+
 @frozen
 class Scheme:
     """`k` data fragments and `m` parity fragments: any `m` of them may be lost."""
 
-    k: int
-    m: int
+    k: int = field(converter=_fragments)
+    m: int = field(converter=_fragments)
 
     def __attrs_post_init__(self) -> None:
-        if not (type(self.k) is type(self.m) is int and min(self.k, self.m) >= 1):
+        if min(self.k, self.m) < 1:
             raise InputError(f"scheme {self}: k and m must be whole numbers, each at least 1")
         if self.width > MAX_WIDTH:
             raise InputError(f"scheme {self}: k+m must be at most {MAX_WIDTH}")

@@ -7,9 +7,9 @@ from numbers import Integral, Real
 
 import attrs
 
-from placement.topology.errors import InputError, require_name, several
+from placement.topology.errors import InputError, require_kind, require_name, several
 from placement.topology.order import natural_key
-from placement.topology.values import DEFAULT_TIER, Instance, Topology
+from placement.topology.values import DEFAULT_TIER, Instance, Topology, plain
 from placement.vbuckets.limits import MAX_NODES
 
 
@@ -67,6 +67,7 @@ def nodes_from(
     Instances share a zone when they share a site and the label `zone`, such as `rack`; by
     default, when they share their whole failure domain.
     """
+    require_kind("the topology", topology, Topology)
     topology.tier(tier)
     return in_order(
         Node(instance.name, _zone_of(instance, zone), _serving_bytes(instance, tier))
@@ -78,9 +79,9 @@ def _zone_of(instance: Instance, label: str | None) -> str | None:
     domain = dict(instance.domain)
     if label is None:
         parts = [f"{key}={value}" for key, value in domain.items()]
-    elif label.casefold() in domain:
-        parts = [domain[label.casefold()]]
-    elif label.casefold() in instance.labels:
+    elif plain(label) in domain:
+        parts = [domain[plain(label)]]
+    elif plain(label) in instance.labels:
         parts = []
     else:
         raise InputError(f"instance {instance.name!r} has no label {label!r} to take a zone from")

@@ -45,6 +45,6 @@ from placement.groups.life.events import (
     Written,
 )
 from placement.groups.life.reports import DiskStatus, GroupStatus
-from placement.groups.life.rows import ClusterRow, OwnerRow, Row
+from placement.groups.life.rows import ClusterRow, GroupRow, ObjectRow, OwnerRow, Row
 from placement.groups.life.saving import from_json, to_json
 from placement.groups.life.values import DiskId, EventError, Extents, Share, Span

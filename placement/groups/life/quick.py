@@ -1,6 +1,6 @@
 """Faster constructors for the values that every write makes.
 
-A frozen class sets each field through a call, which was a third of the cost of routing a write.
+A frozen class sets each field through a call, which is too slow for routing a write.
 Its twin is a subclass with plain assignments, whose values take the frozen class once filled.
 """
 
