@@ -38,8 +38,11 @@ class _Log:
     on_disk: dict[bytes, Item] = attrs.Factory(dict)
 
 
-class Disk:
-    """A `Store` whose write queue is lost in a power cut. `risk` may raise one at any step."""
+class SimulatedDisk:
+    """A `Store` whose write queue is lost in a power cut. `risk` may raise one at any step.
+
+    `records` has the last text saved under each key, and `queued` counts the items not yet on disk.
+    """
 
     def __init__(self, risk: Callable[[float], None]) -> None:
         self.records: dict[str, str] = {}
@@ -48,12 +51,14 @@ class Disk:
         self._risk = risk
 
     def save(self, key: str, text: str) -> None:
+        """Store a record durably."""
         # Protocols break on either side of a stored promise, so cuts are aimed there.
         self._risk(8)
         self.records[key] = text
         self._risk(8)
 
     def apply(self, vbucket: int, items: Sequence[Item]) -> None:
+        """Queue items for the disk."""
         log = self._logs[vbucket]
         log.changes += items
         log.in_memory.update((item.key, item) for item in items)
@@ -61,15 +66,18 @@ class Disk:
         self._risk(1)
 
     def flush(self, vbucket: int) -> None:
+        """Make a vbucket's queued items durable."""
         log = self._logs[vbucket]
         self._write(log, len(log.changes))
         self._risk(1)
 
     def drop(self, vbucket: int) -> None:
+        """Remove all of a vbucket's items."""
         log = self._logs.pop(vbucket, _Log())
         self.queued -= len(log.changes) - log.flushed
 
     def purge(self, vbucket: int, upto: int) -> None:
+        """Remove a vbucket's deletes up to that seqno."""
         log = self._logs[vbucket]
         gone = {i.key for i in log.on_disk.values() if i.value is None and i.seqno <= upto}
         for key in gone:
@@ -77,6 +85,7 @@ class Disk:
                 del log.in_memory[key]
 
     def read(self, request: Read) -> list[Item]:
+        """Return the items that a `Read` asks for."""
         log = self._logs[request.vbucket]
         latest = log.on_disk if request.from_disk else log.in_memory
         first = bisect_right(log.changes, request.after, key=attrgetter("seqno"))
@@ -96,10 +105,11 @@ class Disk:
         for log in self._logs.values():
             self._write(log, len(log.changes))
 
-    def lose_queue(self, random: Random) -> None:
-        """Keep only a first part of each vbucket's queue."""
+    def lose_queue(self, random: Random | None = None) -> None:
+        """Keep only a random first part of each vbucket's queue, or none of it."""
         for log in self._logs.values():
-            self._write(log, random.choice((log.flushed, random.randint(0, len(log.changes)))))
+            if random:
+                self._write(log, random.choice((log.flushed, random.randint(0, len(log.changes)))))
             del log.changes[log.flushed :]
             log.in_memory = dict(log.on_disk)
         self.queued = 0
@@ -111,12 +121,15 @@ class Disk:
             log.flushed = upto
 
 
+Disk = SimulatedDisk
+
+
 @attrs.frozen
 class Machine:
     """All that a node may touch. Only `disk` outlives a restart."""
 
     name: str
-    disk: Disk
+    disk: SimulatedDisk
     send: Callable[[str, Message], None]
     settings: Settings
     random: Random
@@ -134,7 +147,7 @@ class SimulatedNode(Protocol):
         """When `tick` is next needed, or infinity."""
 
     def tick(self, now: float) -> None:
-        """Let time pass."""
+        """Do what is due, so that `wake_at` moves on."""
 
     def receive(self, message: Message, now: float) -> None:
         """Take a message from another node or from the orchestrator."""

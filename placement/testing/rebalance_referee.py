@@ -54,6 +54,9 @@ class Referee:
                 values.add(None)
                 self._allowed[vbucket][key] = set(values)
 
+    def keys(self, vbucket: int) -> list[bytes]:
+        return list(self._allowed[vbucket])
+
     def check_read(self, node: str, vbucket: int, key: bytes, value: Value) -> None:
         allowed = self._allowed[vbucket].get(key, {None})
         if value in allowed:
@@ -72,7 +75,7 @@ class Referee:
         if not self._running[node].is_active(vbucket):
             return
         self._was_active[node].add(vbucket)
-        for name, other in self._nodes():
+        for name, other in self.nodes():
             if name != node and other.is_active(vbucket):
                 raise Foul("M7", f"{name} and {node} are both active for vbucket {vbucket}")
 
@@ -106,7 +109,7 @@ class Referee:
     def check_at_rest(self, target: VBucketMap) -> None:
         """Every key reads right, and no node keeps what it gave away."""
         for vbucket, chain in enumerate(target.chains):
-            for name, node in self._nodes():
+            for name, node in self.nodes():
                 if node.is_active(vbucket) != (name == chain[0]):
                     raise Foul("M7", f"{name} and the map differ on who serves vbucket {vbucket}")
                 if name not in chain and node.contents(vbucket):
@@ -116,7 +119,7 @@ class Referee:
                     for key in self._allowed[vbucket]:
                         self.check_read(name, vbucket, key, held.get(key))
 
-    def _nodes(self) -> list[tuple[str, SimulatedNode]]:
+    def nodes(self) -> list[tuple[str, SimulatedNode]]:
         return [named for named in self._running.items() if named[0] != self._orchestrator]
 
     def _check_complete(self, node: str, vbucket: int, rule: str, deed: str) -> None:

@@ -5,11 +5,12 @@ from random import Random
 
 from attrs import Factory, frozen
 
-from placement.topology.errors import InputError, require_kind
+from placement.topology.errors import InputError, require_kind, require_whole
 from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import Settings
 
 _PARTS = ("in_memory", "new_keys", "unflushed_writes", "purges", "lost", "repeated", "late")
+_COUNTS = ("items", "replica_lag", "clients", "power_cuts", "stops", "failovers", "readmissions")
 
 
 @frozen
@@ -56,8 +57,15 @@ class Scenario:
     def __attrs_post_init__(self) -> None:
         require_kind("the old map", self.old, VBucketMap)
         require_kind("the new map", self.new, VBucketMap)
+        require_kind("settings", self.settings, Settings)
+        if len(self.old.chains) != len(self.new.chains):
+            raise InputError("the old and the new map must have the same number of vbuckets")
         if not isinstance(self.latency, Sequence) or len(self.latency) != 2:
             raise InputError(f"latency must be (least, most), not {self.latency!r}")
+        for field in _COUNTS:
+            require_whole(field, getattr(self, field), 0)
+        if not self.client_pause > 0:
+            raise InputError(f"client_pause must be more than 0, not {self.client_pause!r}")
         for field in _PARTS:
             if not 0 <= (part := getattr(self, field)) <= 1:
                 raise InputError(f"{field} must be from 0 to 1, not {part!r}")

@@ -5,15 +5,16 @@ from functools import partial
 from itertools import cycle, islice
 from random import Random
 
-from attrs import frozen
+from attrs import field, frozen
 
 from placement.testing.rebalance_clients import Clients, key_name
 from placement.testing.rebalance_machine import Machine, PowerCut, ReferenceNode, SimulatedNode
+from placement.testing.rebalance_probes import Probes
 from placement.testing.rebalance_referee import Foul, Referee
 from placement.testing.rebalance_scenario import Scenario, random_map, random_scenario
 from placement.testing.rebalance_world import World
 from placement.testing.violation import Violation
-from placement.topology.errors import InputError
+from placement.topology.errors import InputError, require_kind
 from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import (
     Item,
@@ -50,6 +51,8 @@ class RebalanceOutcome:
     stops: int
     failovers: int
     readmissions: int
+    error: BaseException | None = field(default=None, eq=False, repr=False)
+    """The exception, with its traceback, if one is what the violation reports."""
 
 
 def simulate_rebalance(
@@ -58,7 +61,9 @@ def simulate_rebalance(
     """Simulate `scenario`, by default `random_scenario(seed)`. One seed gives one outcome."""
     if not callable(node_class):
         raise InputError("the second argument is the node's class; pass a Scenario as scenario=")
-    return _Simulation(scenario or random_scenario(seed), node_class, Random(seed)).run()
+    scenario = random_scenario(seed) if scenario is None else scenario
+    require_kind("scenario", scenario, Scenario)
+    return _Simulation(scenario, node_class, Random(seed)).run()
 
 
 class _OrchestratorProcess:
@@ -114,22 +119,28 @@ class _Simulation:
         self._world.install(ORCHESTRATOR, lambda machine, now: process(machine))
 
     def run(self) -> RebalanceOutcome:
-        world, clients, violation = self._world, self._clients, None
+        world, clients, violation, error = self._world, self._clients, None, None
+        messages = None
         try:
             self._rebalance()
             self._come_to_rest()
+            messages = world.messages
+            Probes(world, self._referee, self._target).run()
         except Foul as foul:
-            violation = foul.violation
+            violation, error = foul.violation, foul.__cause__
+        except Exception as raised:  # The referee's own questions reach the nodes too.
+            violation, error = Violation("M11", f"the run ended with {raised!r}"), raised
         return RebalanceOutcome(
             violation,
             world.now if violation or self._complete_at is None else self._complete_at,
-            world.messages,
+            world.messages if messages is None else messages,
             clients.served,
             clients.timed_out,
             world.cuts,
             self._stops,
             self._failovers,
             self._readmissions,
+            error,
         )
 
     def install(self, name: str, records: Iterable[Save]) -> None:
@@ -166,12 +177,8 @@ class _Simulation:
     def _come_to_rest(self) -> None:
         world, referee = self._world, self._referee
         self._clients.stopped, world.cuts_left = True, 0
-        deadline = world.now + self._scenario.time_limit
-        world.run(world.all_running, deadline)
-        while difference := referee.disagreement(self._target):
-            if world.now > deadline:
-                raise Foul("M9", f"long after the last write, {difference}")
-            world.pass_time(self._scenario.settings.resend_after)
+        world.run(world.all_running, world.now + self._scenario.time_limit)
+        world.wait_out("M9", lambda: referee.disagreement(self._target))
         referee.check_at_rest(self._target)
 
     def _watch(self, name: str, vbucket: int | None) -> None:

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from placement.testing.rebalance_machine import Disk, Machine, PowerCut
+from placement.testing.rebalance_machine import Machine, PowerCut, SimulatedDisk
+from placement.testing.rebalance_referee import Foul
 from placement.testing.rebalance_scenario import Scenario
 from placement.vbuckets.moving import Message
 
 T = TypeVar("T")
 
 CUT_CHANCE = 0.002
+MOMENT_S = 0.01
+MOST_IN_A_MOMENT = 1000
+"""For each vbucket, more ticks or messages than a sound process has in one moment."""
 
 
 class Process(Protocol):
@@ -35,6 +40,7 @@ class World:
         self.messages = 0
         self.cuts_left = 0
         self.cuts = 0
+        self.calm = False
         self.machines: dict[str, Machine] = {}
         self.running: dict[str, Any] = {}
         self._scenario = scenario
@@ -45,14 +51,16 @@ class World:
         self._tie_breaker = count()
         self._alarms: dict[str, float] = {}
         self._writing: set[str] = set()
+        self._moment_ends, self._busy = 0.0, dict[str, int]()
+        self._most_busy = MOST_IN_A_MOMENT * (len(scenario.old.chains) + scenario.clients)
 
     def install(self, name: str, program: Callable[[Machine, float], Process]) -> Machine:
         scenario = self._scenario
         self._programs[name] = program
         self.machines[name] = Machine(
             name,
-            Disk(self._risk),
-            self._send,
+            SimulatedDisk(self._risk),
+            partial(self._send, name),
             scenario.settings,
             self._random,
             scenario.in_memory,
@@ -86,6 +94,16 @@ class World:
         self.run(lambda: False, end)
         self.now = end
 
+    def wait_out(self, rule: str, complaint: Callable[[], str | None]) -> None:
+        """Let time pass until there is no complaint. One that outlasts the limit breaks `rule`."""
+        limit = self._scenario.time_limit
+        deadline, pause = self.now + limit, self._scenario.settings.resend_after / 8
+        while text := complaint():
+            if self.now > deadline:
+                raise Foul(rule, f"{limit:g} s after the rebalance, {text}")
+            self.pass_time(pause)
+            pause *= 1.5
+
     def call(self, name: str, step: Callable[..., T], *args: Any) -> T | PowerCut:
         """Run a step of a running process, which a power cut may end."""
         try:
@@ -96,6 +114,8 @@ class World:
             self.machines[name].disk.lose_queue(self._random)
             self.after(self._outage(), self._boot, name)
             return cut
+        except Exception as error:
+            raise Foul("M11", f"{name} raised {error!r}") from error
         alarm = max(self.now, self.running[name].wake_at)
         if alarm < self._alarms.get(name, math.inf):
             self._alarms[name] = alarm
@@ -105,9 +125,19 @@ class World:
             self.after(self._scenario.disk_delay, self._write_queue, name)
         return outcome
 
+    def power_cycle(self, name: str) -> None:
+        """Cut a machine's power, with the loss of its whole write queue, and start it again."""
+        del self.running[name]
+        self._alarms.pop(name, None)
+        self.machines[name].disk.lose_queue()
+        self._boot(name)
+
     def transmit(self, arrive: Callable[..., object], *args: Any) -> None:
         """Deliver something no times, once or more, sooner or later."""
         scenario, chance = self._scenario, self._random.random
+        if self.calm:
+            self.after(scenario.latency[0], arrive, *args)
+            return
         if chance() >= scenario.lost:
             delay = self._random.uniform(*scenario.latency)
             if chance() < scenario.late:
@@ -119,7 +149,17 @@ class World:
     def _outage(self) -> float:
         return self._random.expovariate(0.5 / self._scenario.settings.resend_after)
 
-    def _send(self, to: str, message: Message) -> None:
+    def _count(self, name: str, fault: str) -> None:
+        """A process that spins or floods keeps time from passing, so no deadline would come."""
+        if self.now >= self._moment_ends:
+            self._moment_ends = self.now + min(MOMENT_S, self._scenario.settings.resend_after)
+            self._busy.clear()
+        busy = self._busy[name] = self._busy.get(name, 0) + 1
+        if busy > self._most_busy:
+            raise Foul("M10", f"the rebalance has no end: {name} {fault}")
+
+    def _send(self, name: str, to: str, message: Message) -> None:
+        self._count(name, "sends messages without pause")
         self.messages += 1
         self.transmit(self._deliver, to, message)
         self._risk(2)
@@ -150,6 +190,7 @@ class World:
     def _ring(self, name: str) -> None:
         if name in self.running and self._alarms.get(name) == self.now:
             del self._alarms[name]
+            self._count(name, "ticks, and its wake_at does not move on")
             self.call(name, self.running[name].tick, self.now)
             self._show(name, None)
 

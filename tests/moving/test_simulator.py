@@ -19,7 +19,7 @@ from placement.testing.rebalance_simulator import (
 )
 from placement.topology.errors import InputError
 from placement.vbuckets import Node, VBucketMap, rebalance
-from placement.vbuckets.moving import Drop, Send
+from placement.vbuckets.moving import Drop, Flush, Refusal, Send
 from placement.vbuckets.moving.messages import Token, Verdict
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_SCHEDULES", "2000").split(":")))
@@ -155,3 +155,86 @@ def faults_found(node_class, seeds):
 )
 def test_a_broken_node_is_caught(node_class, fault):
     assert any(fault in found for found in faults_found(node_class, range(1000)))
+
+
+class RefusesReads(ReferenceNode):
+    def get(self, vbucket, key):
+        return Refusal.NOT_MY_VBUCKET
+
+
+class RefusesWrites(ReferenceNode):
+    def put(self, vbucket, key, value, durable, now):
+        return Refusal.HELD
+
+
+class ServesAnyVBucket(ReferenceNode):
+    def get(self, vbucket, key):
+        return self.contents(vbucket).get(key)
+
+
+class NeverDurable(ReferenceNode):
+    def put(self, vbucket, key, value, durable, now):
+        return super().put(vbucket, key, value, False, now)
+
+
+@pytest.mark.parametrize(
+    ("node_class", "fault"),
+    [
+        (RefusesReads, "refuses reads"),
+        (RefusesWrites, "refuses writes"),
+        (without(lambda action: isinstance(action, Flush)), "M11"),
+    ],
+)
+def test_the_last_checks_catch_these_on_every_seed(node_class, fault):
+    for seed in range(10):
+        assert fault in str(simulate_rebalance(seed, node_class).violation)
+
+
+def test_a_write_that_is_acknowledged_unflushed_is_caught_in_a_few_seeds():
+    # Not on every one: an active that feeds a replica flushes for that.
+    assert len(list(faults_found(NeverDurable, range(24)))) >= 6
+
+
+def test_a_node_that_serves_what_is_not_its_own_is_caught():
+    assert any("is not active for it" in each for each in faults_found(ServesAnyVBucket, range(20)))
+
+
+class NeverTicks(ReferenceNode):
+    def tick(self, now):
+        pass
+
+
+class Creeps(ReferenceNode):
+    wake_at = 0.0
+
+    def tick(self, now):
+        self.wake_at = now + 1e-9
+
+
+class Floods(ReferenceNode):
+    def receive(self, message, now):
+        for _ in range(9):
+            self.machine.send(self.machine.name, message)
+
+
+@pytest.mark.parametrize("node_class", [NeverTicks, Creeps, Floods])
+def test_m10_a_node_that_keeps_time_from_passing_has_no_end(node_class):
+    assert "M10: the rebalance has no end" in str(simulate_rebalance(0, node_class).violation)
+
+
+@pytest.mark.parametrize("method", ["__init__", "receive", "is_active", "contents", "get", "put"])
+def test_an_exception_from_a_node_is_a_violation(method):
+    def fail(*arguments):
+        raise InputError("out of order")
+
+    outcome = simulate_rebalance(0, type("Raises", (ReferenceNode,), {method: fail}))
+    assert "InputError('out of order')" in outcome.violation.message
+    assert outcome.error.__traceback__
+
+
+@pytest.mark.parametrize(
+    "change", [{"new": VBucketMap.empty(64)}, {"client_pause": 0}, {"items": -1}]
+)
+def test_a_bad_scenario_is_not_blamed_on_the_node(change):
+    with pytest.raises(InputError):
+        attrs.evolve(random_scenario(0), **change)
