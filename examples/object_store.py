@@ -123,6 +123,8 @@ class ObjectStore:
     Without `sync` it is faster, and safe against being killed but not against a power cut.
     """
 
+    cluster_class = groups.Cluster  # A test puts a WatchedCluster here.
+
     def __init__(self, root, topology=None, *, sync=True, clock=time.time, log=print):
         self.root, self.sync, self._clock, self._log = Path(root), sync, clock, log
         self.root.mkdir(parents=True, exist_ok=True)
@@ -228,7 +230,8 @@ class ObjectStore:
             raise
 
     def _load(self):
-        self.cluster = groups.Cluster(text for (text,) in self._db.execute("SELECT json FROM rows"))
+        stored = self._db.execute("SELECT json FROM rows")
+        self.cluster = self.cluster_class(text for (text,) in stored)
 
     def _apply(self, event):
         outcome = self.cluster.handle(event, self._clock())

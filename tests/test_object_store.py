@@ -22,7 +22,14 @@ from examples.object_store import ObjectStore
 from placement import Disk
 from placement.groups import DiskAdded, DiskChanged, Extents, InstanceChanged, Joined, Tick
 from placement.groups.life.rows import DiskRow, ObjectRow
-from placement.testing import check_cluster, check_settled, life_schedule, simulate_life
+from placement.testing import (
+    Step,
+    WatchedCluster,
+    check_cluster,
+    check_settled,
+    life_schedule,
+    simulate_life,
+)
 from tests.life.clusters import KIB, STRIPE, TOPOLOGIES, hosts, instance
 
 EXAMPLES = Path(object_store.__file__).parent
@@ -37,6 +44,7 @@ class Tested(ObjectStore):
     """The store with a clock of its own, and a copy of all that it acknowledged."""
 
     __test__ = False
+    cluster_class = WatchedCluster
 
     def __init__(self, root, topology=None, objects=None, sync=False):
         self.now, self.objects, self.lines = 0.0, objects or {}, []
@@ -48,7 +56,7 @@ class Tested(ObjectStore):
 
     def assert_intact(self):
         assert [name for name, data in self.objects.items() if self.get(name) != data] == []
-        assert check_cluster(self.cluster.rows()) == []
+        assert check_cluster(self.cluster.rows()) + self.cluster.violations == []
 
     def assert_healthy(self):
         self.assert_intact()
@@ -376,6 +384,13 @@ class Simulated:
 @pytest.mark.parametrize("seed", range(len(TOPOLOGIES)))
 def test_it_survives_seeded_schedules(tmp_path, seed):
     assert simulate_life(Simulated(tmp_path, TOPOLOGIES[seed]), life_schedule(seed)) == []
+
+
+def test_the_simulator_notices_repairs_that_write_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(object_store.Fragments, "repair", lambda self, stripe: None)
+    steps = [Step("put", 500), Step("corrupt")]
+    [found] = simulate_life(Simulated(tmp_path, hosts(4, scheme="2+2")), steps)
+    assert "object-1 cannot be read without" in found.message
 
 
 def run(tmp_path, *arguments):

@@ -6,10 +6,11 @@ from placement.testing.group_checks import check_groups
 from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import SimulatedStore, simulate_life
 from placement.testing.life_steps import Step, life_schedule
+from placement.testing.life_watch import WatchedCluster
 from placement.testing.map_checks import check_map, fair_shares
 from placement.testing.map_strategies import membership_changes, node_lists, vbucket_maps
 from placement.testing.plan_checks import check_plan
-from placement.testing.rebalance_machine import Machine, ReferenceNode, SimulatedNode
+from placement.testing.rebalance_machine import Machine, ReferenceNode, SimulatedDisk, SimulatedNode
 from placement.testing.rebalance_scenario import Scenario, random_scenario
 from placement.testing.rebalance_simulator import RebalanceOutcome, simulate_rebalance
 from placement.testing.topology_strategies import (
@@ -28,10 +29,12 @@ __all__ = [
     "RebalanceOutcome",
     "ReferenceNode",
     "Scenario",
+    "SimulatedDisk",
     "SimulatedNode",
     "SimulatedStore",
     "Step",
     "Violation",
+    "WatchedCluster",
     "check_change",
     "check_cluster",
     "check_groups",

@@ -10,8 +10,9 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 
 from placement.groups.life import actions, events
-from placement.groups.life.cluster import Cluster, Outcome
+from placement.groups.life.cluster import Outcome
 from placement.groups.life.values import DiskId, EventError, Extents, Share
+from placement.testing.life_watch import WatchedCluster
 from placement.topology.values import Topology
 
 Label = tuple[str, int, int]  # An object's id, a fragment and a stripe.
@@ -25,28 +26,24 @@ HEADER_BYTES = 256
 class ModelStore:
     """A `SimulatedStore`. `trouble` is the chance of each repeat, refusal and missed fragment.
 
-    `watch` is called after every event. `history` has each event, its time and its outcome.
+    Its cluster is a `WatchedCluster`. `history` has each event, its time and its outcome.
     """
 
-    def __init__(
-        self,
-        topology: Topology,
-        seed: int = 0,
-        trouble: float = 0.03,
-        watch: Callable[[ModelStore], None] = lambda store: None,
-    ) -> None:
-        self.cluster, self.now = Cluster(), 0.0
+    def __init__(self, topology: Topology, seed: int = 0, trouble: float = 0.03) -> None:
+        self.cluster, self.now = WatchedCluster(), 0.0
         self.history: list[tuple[events.Event, float, Outcome]] = []
-        self._rng, self._trouble, self._watch = random.Random(seed), trouble, watch
+        self._rng, self._trouble = random.Random(seed), trouble
         self._saved: dict[str, str | None] = {}
         self._saved_up_to = 0
-        self._tiers, self._names = topology.tiers, {each.name for each in topology.instances}
+        self._tiers = sorted({disk.tier for each in topology.live_instances for disk in each.disks})
+        self._names = {each.name for each in topology.instances}
         self._jobs: list[Job] = []
         self._extents: dict[Share, Extents] = {}
         self._blocks: dict[Share, dict[Block, Label]] = {}
         self._wiped: set[DiskId] = set()
         self._data: dict[str, bytes] = {}
         self._inline: set[str] = set()
+        self._deleted: set[str] = set()
         self._waiting: dict[str, Callable[[], None]] = {}
         self.send(events.Form(topology))
         while self._jobs and not self.cluster.formed and self._rng.random() > trouble / 10:
@@ -56,14 +53,13 @@ class ModelStore:
         outcome = self.cluster.step(event, self.now)
         self.history.append((event, self.now, outcome))
         self._jobs += [*outcome.actions, *outcome.follow_ups]
-        self._watch(self)
 
     def put(self, name: str, data: bytes, acknowledge: Callable[[], None]) -> None:
         if owners := self.cluster.owners():
             self._data[name], self._waiting[name] = data, acknowledge
             # Half of the writes go to one owner, so that its groups fill up.
             owner = self._rng.choice([owners[0], self._rng.choice(owners)])
-            tier = self._rng.choice(self._tiers).name
+            tier = self._rng.choice(self._tiers)
             self.send(events.Write(name, len(data), owner, self.now + DEADLINE_S, tier))
 
     def get(self, name: str) -> bytes:
@@ -72,6 +68,7 @@ class ModelStore:
         return self._data[name]
 
     def delete(self, name: str) -> None:
+        self._deleted.add(name)
         self._jobs.append(events.Delete(name))
 
     def wipe(self, disk: DiskId) -> None:
@@ -109,7 +106,7 @@ class ModelStore:
         for _, _, outcome in self.history[self._saved_up_to :]:
             self._saved.update(outcome.records())
         self._saved_up_to = len(self.history)
-        self.cluster = Cluster(text for text in self._saved.values() if text)
+        self.cluster = WatchedCluster(text for text in self._saved.values() if text)
         on_the_wire = actions.Release | events.Done | events.Delete
         self._jobs = [job for job in self._jobs if isinstance(job, on_the_wire)]
         self._waiting.clear()
@@ -160,6 +157,8 @@ class ModelStore:
                 self._waiting.pop(name, lambda: None)()
             case actions.Adopt(owner, group):
                 self.send(events.Adopted(owner, group))
+            case events.PassOn(request) if request.id in self._deleted:
+                pass  # A repeat that came this late would store the object anew.
             case _ if isinstance(job, events.Event):
                 try:
                     self.send(job)

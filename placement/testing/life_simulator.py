@@ -7,6 +7,7 @@ cannot be read back is the store's fault, or the library's.
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
@@ -16,10 +17,15 @@ from placement.groups.life import events
 from placement.groups.life.cluster import Cluster
 from placement.groups.life.rows import Row
 from placement.groups.life.values import DiskId, Extents
-from placement.testing.cluster_checks import check_settled, check_snapshot
+from placement.testing.cluster_checks import check_snapshot
+from placement.testing.life_probes import blindfolds, inline_size, must_store, probe_size
+from placement.testing.life_settled import check_rest
 from placement.testing.life_snapshot import Snapshot
 from placement.testing.life_steps import MOST_PICK, Step
+from placement.testing.life_terms import site_and_domain
+from placement.testing.life_watch import WatchedCluster
 from placement.testing.violation import Violation
+from placement.topology.errors import require_kind, several
 from placement.topology.values import DiskState, InstanceState
 
 Option = TypeVar("Option")
@@ -31,13 +37,13 @@ class SimulatedStore(Protocol):
 
     @property
     def cluster(self) -> Cluster:
-        """The store's state."""
+        """The store's state. Make it a `WatchedCluster` to have each event judged too."""
 
     def put(self, name: str, data: bytes, acknowledge: Callable[[], None]) -> None:
         """Start to store an object under a new name. Call `acknowledge` if and when it is safe."""
 
     def get(self, name: str) -> bytes:
-        """Read an object."""
+        """Read an object from the shares that `locate` gives now, and from no cache."""
 
     def delete(self, name: str) -> None:
         """Delete an acknowledged object."""
@@ -71,38 +77,107 @@ class LifeSimulation:
         self.store = store
         self.acknowledged: dict[str, bytes] = {}
         self._puts, self._readable = 0, True
+        self._undeleted: Counter[int] = Counter()  # The sizes of the objects put, by count.
         self._checked: list[Row] = []
         self._view = Snapshot(store.cluster.rows())
 
     def apply(self, step: Step) -> list[Violation]:
         """Take one step, and return the rules that are then broken."""
+        require_kind("a step", step, Step)
+        if found := self._broken_changes():  # A restart would lose those of formation.
+            return found
+        if not self._view.tiers:
+            return self.finish()
         getattr(self, f"_{step.kind}")(step.pick)
         return self._judge([step.pick])
 
     def finish(self) -> list[Violation]:
-        """Bring back what is away, let the store settle, and check that nothing is left undone."""
+        """Bring back what is away, and check that the store settles, serves and has its data."""
         while self._instances("offline") or self._disks("unreachable", "maintenance"):
             self._online(0)
             self._revive(0, "unreachable", "maintenance")
-            self._view = Snapshot(self.store.cluster.rows())
+            self._look()
+        if not self._view.tiers:
+            return [Violation("S1", "there is no cluster: the store never sent Form")]
+        return self._settle() or self._check_service() or self._check_fragments()
+
+    def _look(self) -> None:
+        self._view = Snapshot(self.store.cluster.rows(), self._view)
+
+    def _settle(self) -> list[Violation]:
         self.store.work(None)
         found = self._judge(range(len(self.acknowledged)))
-        return [*found, *check_settled(self.store.cluster.rows()), *self._leaks()]
+        return [*found, *check_rest(self._view), *self._leaks(), *self._undead()]
+
+    def _check_service(self) -> list[Violation]:
+        if not must_store(self._view):
+            self._mend()
+            if found := self._settle():
+                return found
+        # A cluster that may be full must still take what needs no room.
+        name = self._write((probe_size if must_store(self._view) else inline_size)(self._view))
+        self.store.work(None)
+        if name not in self.acknowledged:
+            return [Violation("Q1", f"{name} was never acknowledged, with room and no fault")]
+        return self._judge([-1])
+
+    def _mend(self) -> None:
+        """Replace all that is lost, as an operator would when writes fail."""
+        for disk in self._disks():
+            if self._view.leaving(disk) or self._view.disks[disk].limit is not None:
+                self.store.send(events.DiskChanged(disk, "active"))
+        for add in self._successor, self._new_disk:
+            for _ in range(len(self._view.disks)):
+                before = self._view.disks.keys()
+                add(0)
+                self._look()
+                if self._view.disks.keys() == before:
+                    break
+
+    def _check_fragments(self) -> list[Violation]:
+        """Read with only `k` fragments in reach, until each has been among them."""
+        view, found = self._view, []
+        hidden: set[DiskId] = set()
+        for hide, cut_off in blindfolds(view):
+            self._hide(hide, hidden)
+            hidden = hide
+            # The store's ids are its own affair, so rows are matched to names by size.
+            names = (name for name, data in self.acknowledged.items() if len(data) not in cut_off)
+            if found := self._read(names, f" without {', '.join(map(str, sorted(hide)))}"):
+                break
+        self._hide(set(), hidden)
+        if hidden:
+            self.store.work(None)
+        return found or self._broken_changes()
+
+    def _hide(self, disks: set[DiskId], hidden: set[DiskId]) -> None:
+        for disk in sorted(hidden - disks):
+            self.store.send(events.DiskChanged(disk, self._view.disks[disk].disk.state))
+        for disk in sorted(disks - hidden):
+            self.store.send(events.DiskChanged(disk, "unreachable"))
 
     def _judge(self, picks: Iterable[int]) -> list[Violation]:
-        rows, found = self.store.cluster.rows(), []
+        rows, found = self.store.cluster.rows(), self._broken_changes()
         if rows != self._checked:
             self._checked, self._view = rows, Snapshot(rows, self._view)
-            found = self._check_state()
+            found += self._check_state()
         names = list(self.acknowledged)
-        for name in (
-            (names[pick % len(names)] for pick in picks) if names and self._readable else ()
-        ):
+        if names and self._readable:
+            found += self._read(names[pick % len(names)] for pick in picks)
+        return found
+
+    def _broken_changes(self) -> list[Violation]:
+        cluster = self.store.cluster
+        return list(cluster.violations) if isinstance(cluster, WatchedCluster) else []
+
+    def _read(self, names: Iterable[str], how: str = "") -> list[Violation]:
+        found = []
+        for name in names:
             try:
                 if self.store.get(name) != self.acknowledged[name]:
-                    found.append(Violation("Q2", f"object {name} reads back changed"))
+                    found.append(Violation("Q2", f"{name} reads back changed{how}"))
             except Exception as error:
-                found.append(Violation("Q2", f"object {name} cannot be read: {error!r}"))
+                found.append(Violation("Q2", f"{name} cannot be read{how}: {error!r}"))
         return found
 
     def _check_state(self) -> list[Violation]:
@@ -128,17 +203,30 @@ class LifeSimulation:
                 found.append(Violation("S4", f"{key[0]} holds {has} of group {key[1]}, not {most}"))
         return found
 
+    def _undead(self) -> list[Violation]:
+        extra = Counter(row.size for row in self._view.stored) - self._undeleted
+        return [
+            Violation("S6", f"a deleted object of {size:,} bytes still has its blocks")
+            for size in extra
+            if size in self._undeleted
+        ]
+
     def _put(self, pick: int) -> None:
         tier = self._view.tiers[min(self._view.tiers)].tier
         largest = min(tier.pg_size_max, LARGEST_OBJECT_IN_STRIPES * tier.stripe_size)
+        self._write(largest * (pick + 1) ** 2 // (MOST_PICK + 1) ** 2)
+
+    def _write(self, size: int) -> str:
         self._puts += 1
+        self._undeleted[size] += 1
         name = f"object-{self._puts}"
-        data = random.Random(name).randbytes(largest * (pick + 1) ** 2 // (MOST_PICK + 1) ** 2)
+        data = random.Random(name).randbytes(size)
         self.store.put(name, data, lambda: self.acknowledged.update({name: data}))
+        return name
 
     def _delete(self, pick: int) -> None:
         for name in _one_of(list(self.acknowledged), pick):
-            del self.acknowledged[name]
+            self._undeleted[len(self.acknowledged.pop(name))] -= 1
             self.store.delete(name)
 
     def _work(self, pick: int) -> None:
@@ -156,6 +244,7 @@ class LifeSimulation:
     def _corrupt(self, pick: int) -> None:
         view = self._view
         calm = not any(group.moves for group in view.groups.values())
+        calm &= all(row.state == "stored" for row in view.stored)  # A repair outdates a report.
         here = (
             [d for d in view.holders(row) if view.condition(d) == "here"] for row in view.stored
         )
@@ -243,13 +332,13 @@ class LifeSimulation:
 
     def _successor(self, pick: int) -> None:
         view = self._view
-        taken = {(row.instance.site, row.position) for row in view.live.values()}
+        taken = {(site_and_domain(row.instance)[0], row.position) for row in view.live.values()}
         vacant = [
             row
             for (name, number), row in sorted(view.instances.items())
             if name not in view.live
             and (name, number + 1) not in view.instances
-            and (row.instance.site, row.position) not in taken
+            and (site_and_domain(row.instance)[0], row.position) not in taken
         ]
         for row in _one_of(vacant, pick):
             had = (view.disks[d].disk for d in self._disks_of(row.instance.name, row.incarnation))
@@ -261,7 +350,7 @@ class LifeSimulation:
 def simulate_life(store: SimulatedStore, steps: Iterable[Step]) -> list[Violation]:
     """Run the steps and let the store settle. Return the first rules broken, each with its step."""
     simulation = LifeSimulation(store)
-    for number, step in enumerate(steps):
+    for number, step in enumerate(several("steps", steps)):
         if found := simulation.apply(step):
             return [
                 evolve(each, message=f"{each.message} (step {number}: {step})") for each in found

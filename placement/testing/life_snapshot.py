@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from placement.groups.life.rows import (
+    ROW_TYPES,
     DiskRow,
     ErrandRow,
     GroupRow,
@@ -19,25 +20,30 @@ from placement.groups.life.rows import (
     TierRow,
 )
 from placement.groups.life.values import DiskId
+from placement.testing.life_terms import Labels, site_and_domain, sizes_of
 from placement.topology.positions import Position
-from placement.topology.values import Pairs
+from placement.topology.values import plain
 
 Kind = TypeVar("Kind")
+_FRAME = SettingsRow, TierRow, InstanceRow, DiskRow
 
 
 class _Place(NamedTuple):
     host: InstanceRow
+    row: DiskRow
     site: str
-    disk_domain: tuple[Pairs, str]
+    domain: Labels
+    disk_domain: tuple[Labels, str]
     position: Position
     condition: Literal["gone", "away", "here"]
 
 
 @lru_cache(maxsize=1 << 12)
 def _place(host: InstanceRow, row: DiskRow) -> _Place:
-    instance, states = host.instance, {row.disk.state, host.instance.state}
-    position = Position(host.position.replicaset, host.position.number, row.disk.bay)
-    place = _Place(host, instance.site, (instance.domain, row.disk.bay), position, "here")
+    (site, domain), bay = site_and_domain(host.instance), plain(row.disk.subdomain)
+    position = Position(host.position.replicaset, host.position.number, bay)
+    place = _Place(host, row, site, domain, (domain, bay), position, "here")
+    states = {row.disk.state, host.instance.state}
     if row.removed or states & {"failed", "expelled"}:
         return place._replace(condition="gone")
     away = states & {"offline", "maintenance", "unreachable"}
@@ -52,38 +58,65 @@ class Snapshot:
     """
 
     def __init__(self, rows: Iterable[Row], earlier: Snapshot | None = None) -> None:
-        self._rows: defaultdict[type, list[Any]] = defaultdict(list)
+        self._rows: dict[type, dict[str, Any]] = {kind: {} for kind in ROW_TYPES}
         for row in rows:
-            self._rows[type(row)].append(row)
-        self._frame = [self._rows[kind] for kind in (SettingsRow, TierRow, InstanceRow, DiskRow)]
-        if earlier and earlier._frame == self._frame:
+            self._rows[type(row)][row.key] = row
+        if earlier and all(earlier._rows[kind] == self._rows[kind] for kind in _FRAME):
             vars(self).update(vars(earlier), _rows=self._rows)
+            self._read((GroupRow, SpaceRow, ObjectRow))
         else:
-            self._read_frame()
-        self.groups = {row.id: row for row in self.all(GroupRow)}
-        self.spaces = {row.group: row for row in self.all(SpaceRow)}
-        self.objects = {row.id: row for row in self.all(ObjectRow)}
-        self.stored = [r for r in self.objects.values() if r.state != "writing" and not r.deleted]
+            self._read(ROW_TYPES)
 
-    def _read_frame(self) -> None:
-        self.settings = next(iter(self.all(SettingsRow)), SettingsRow((), 0, ()))
+    def changed(self, rows: Mapping[str, Row | None]) -> Snapshot:
+        """Return the snapshot after an outcome's `rows`. It shares all that they leave alone."""
+        after, copies = Snapshot.__new__(Snapshot), {}
+        for key, row in rows.items():
+            kind = type(row) if row else next(k for k in ROW_TYPES if key in self._rows[k])
+            if kind not in copies:
+                copies[kind] = dict(self._rows[kind])
+            if row:
+                copies[kind][key] = row
+            else:
+                del copies[kind][key]
+        vars(after).update(vars(self), _rows={**self._rows, **copies})
+        after._read(copies)
+        return after
+
+    def _read(self, kinds: Collection[type]) -> None:
+        if SettingsRow in kinds:
+            self.settings = next(iter(self.all(SettingsRow)), SettingsRow((), 0, ()))
+            self.sound_groups: dict[int, GroupRow] = {}
+        if TierRow in kinds or InstanceRow in kinds or DiskRow in kinds:
+            self._read_topology()
+        if GroupRow in kinds:
+            self.groups = {row.id: row for row in self.all(GroupRow)}
+        if SpaceRow in kinds:
+            self.spaces = {row.group: row for row in self.all(SpaceRow)}
+        if ObjectRow in kinds:
+            self.objects = {row.id: row for row in self.all(ObjectRow)}
+            self.stored = [r for r in self.all(ObjectRow) if r.state != "writing" and not r.deleted]
+
+    def _read_topology(self) -> None:
         self.tiers = {row.tier.name: row for row in self.all(TierRow)}
+        self.sizes = {name: sizes_of(row.tier) for name, row in self.tiers.items()}
         self.instances = {(r.instance.name, r.incarnation): r for r in self.all(InstanceRow)}
         self.live = {n: r for (n, _), r in self.instances.items() if r.instance.state != "expelled"}
         self.disks = {row.id: row for row in self.all(DiskRow)}
-        self.places = {
-            disk: _place(self.instances[disk.instance, row.holder], row)
-            for disk, row in self.disks.items()
-        }
-        self.sound_groups: dict[int, GroupRow] = {}
+        known: dict[DiskId, _Place] = getattr(self, "places", {})
+        self.places = {}
+        for disk, row in self.disks.items():
+            host, place = self.instances[disk.instance, row.holder], known.get(disk)
+            same = place and place.host is host and place.row is row
+            self.places[disk] = place if place and same else _place(host, row)
+        self.sound_groups = {}
 
-    def all(self, kind: type[Kind]) -> list[Kind]:
-        return self._rows[kind]
+    def all(self, kind: type[Kind]) -> Collection[Kind]:
+        return self._rows[kind].values()
 
     def host(self, disk: DiskId) -> InstanceRow:
         return self.places[disk].host
 
-    def disk_domain(self, disk: DiskId) -> tuple[Pairs, str]:
+    def disk_domain(self, disk: DiskId) -> tuple[Labels, str]:
         return self.places[disk].disk_domain
 
     def condition(self, disk: DiskId) -> Literal["gone", "away", "here"]:
@@ -91,6 +124,12 @@ class Snapshot:
 
     def leaving(self, disk: DiskId) -> bool:
         return self.condition(disk) == "gone" or self.disks[disk].disk.state == "draining"
+
+    def can_take(self, disk: DiskId, total: int) -> bool:
+        """Whether a disk is in service, has refused nothing, and can give groups `total` bytes."""
+        row = self.disks[disk]
+        serves = self.condition(disk) == "here" and not self.leaving(disk)
+        return serves and row.limit is None and row.disk.size - row.disk.used >= total
 
     def holders(self, row: ObjectRow) -> list[DiskId]:
         """Return the members that have a good fragment of an object and are not gone."""
@@ -105,10 +144,10 @@ class Snapshot:
         """Return the bytes that each disk has been asked for and has not given back."""
         given: Counter[DiskId] = Counter()
         for group in self.groups.values():
-            size = group.asked.total * self.tiers[group.tier].tier.extent_bytes
+            size = group.asked.total * self.sizes[group.tier].extent
             for disk in (*group.members, *[move.share.disk for move in group.moves]):
                 given[disk] = given.get(disk, 0) + size
         for errand in self.all(ErrandRow):
-            extent = self.tiers[errand.tier].tier.extent_bytes
+            extent = self.sizes[errand.tier].extent
             given[errand.share.disk] += max(0, -errand.change) * extent
         return given

@@ -7,6 +7,8 @@ from typing import Literal
 
 from attrs import frozen
 
+from placement.topology.errors import require_one_of, require_whole
+
 StepKind = Literal[
     "put", "delete", "work", "wait", "restart", "corrupt", "fail_disk", "remove_disk", "drain_disk",
     "disk_away", "disk_back", "new_disk", "offline", "online", "expel", "successor", "restore",
@@ -19,6 +21,7 @@ WEIGHTS: dict[StepKind, int] = {
     "online": 4, "expel": 1, "successor": 2, "restore": 2,
 }  # fmt: skip
 MOST_PICK = 999
+_KINDS = tuple(WEIGHTS)
 
 
 @frozen
@@ -28,9 +31,14 @@ class Step:
     kind: StepKind
     pick: int = 0
 
+    def __attrs_post_init__(self) -> None:
+        require_one_of("kind", self.kind, _KINDS)
+        require_whole("pick", self.pick, 0, MOST_PICK)
+
 
 def life_schedule(seed: int, length: int = 120) -> list[Step]:
     """Return a seeded sequence of writes, deletes, failures and returns."""
+    require_whole("length", length, 0)
     rng = random.Random(seed)
     kinds = rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=length)
     return [Step(kind, rng.randint(0, MOST_PICK)) for kind in kinds]

@@ -12,31 +12,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from placement.groups import Cluster
-from placement.testing.cluster_checks import check_succession
 from placement.testing.failure_strategies import steps
 from placement.testing.life_model import ModelStore
 from placement.testing.life_simulator import LifeSimulation, simulate_life
-from placement.testing.life_snapshot import Snapshot
 from placement.testing.life_steps import life_schedule
 from tests.life.clusters import TOPOLOGIES
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_SCHEDULES", "768").split(":")))
-
-
-def watched(topology, seed):
-    """Return a model store whose every event is checked against the state before it."""
-    rows, before = {}, Snapshot([])
-
-    def watch(store):
-        nonlocal before
-        changed = store.history[-1][2].rows
-        rows.update(changed)
-        if any(key.startswith(("group", "object", "settings")) for key in changed):
-            after = Snapshot(filter(None, rows.values()), before)
-            assert list(check_succession(before, after)) == []
-            before = after
-
-    return ModelStore(topology, seed, watch=watch)
 
 
 def assert_replays(store):
@@ -53,7 +35,7 @@ def test_seeded_schedules(kind):
     for seed in (seed for seed in SEEDS if seed % len(TOPOLOGIES) == kind):
         schedule = life_schedule(seed, 20 if seed // len(TOPOLOGIES) % 16 else 120)
         try:
-            store = watched(TOPOLOGIES[kind], seed)
+            store = ModelStore(TOPOLOGIES[kind], seed)
             assert simulate_life(store, schedule) == []
             assert_replays(store)
         except Exception as error:
@@ -63,7 +45,7 @@ def test_seeded_schedules(kind):
 class Life(RuleBasedStateMachine):
     @initialize(topology=st.sampled_from(TOPOLOGIES), seed=st.integers(0, 99))
     def form(self, topology, seed):
-        self.simulation = LifeSimulation(watched(topology, seed))
+        self.simulation = LifeSimulation(ModelStore(topology, seed))
 
     @rule(step=steps())
     def take(self, step):
