@@ -3,111 +3,103 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-from placement.groups.values import Member
-from placement.testing.survey import Labels, Spot, Stock, survey
-from placement.testing.violation import Violation
+from placement.groups.values import Group, Member
+from placement.testing.spread_checks import domain_name, spread_as_planned, spread_with_stand_ins
+from placement.testing.survey import Spot, Stock, survey
+from placement.testing.violation import Broken, Violation
+from placement.topology.errors import InputError, require_kind, require_one_of, several
 from placement.topology.values import Topology
 
-Members = Sequence[Member | tuple[str, str]]
+Members = Iterable[Member | tuple[str, str]]
+Names = Sequence[tuple[str, str]]
 
 
 def check_groups(
-    topology: Topology, groups: Iterable[Members], tier: str = "standard"
+    topology: Topology, groups: Iterable[Group | Members], tier: str = "standard"
 ) -> list[Violation]:
-    """Check groups placed by any code. Each is a list of `(instance, disk)`, the owner's first."""
-    stocks = [stock for (_, name), stock in survey(topology).items() if name == tier]
-    stock_of = {instance: stock for stock in stocks for instance in stock.by_instance}
+    """Check groups placed by any code. Each is a list of `(instance, disk)`, the owner's first.
+
+    A plan's `Group` stands for its members, in its own tier. An empty list of groups breaks no
+    rule. Where a disk of the site and tier is unavailable, any member may be a stand-in.
+    """
+    require_kind("the topology", topology, Topology)
+    listed = [
+        (group.tier, member_names(group.members))
+        if isinstance(group, Group)
+        else (tier, member_names(group))
+        for group in several("groups", groups)
+    ]
+    for name in [name for name, _ in listed] or [tier]:
+        require_one_of("tier", name, [each.name for each in topology.tiers])
+    stock_of = {
+        (name, instance): stock
+        for (_, name), stock in survey(topology).items()
+        for instance in stock.by_instance
+    }
     violations = []
-    for number, members in enumerate(groups):
-        names = [(m.instance, m.disk) if isinstance(m, Member) else (m[0], m[1]) for m in members]
-        if names and names[0][0] in stock_of:
-            broken = list(broken_rules(stock_of[names[0][0]], names))
+    for number, (name, names) in enumerate(listed):
+        if names and (stock := stock_of.get((name, names[0][0]))):
+            broken = list(_group(stock, names))
         else:
-            broken = [("G1", f"does not start on a live instance with disks in tier {tier!r}")]
+            broken = [("G1", f"does not start on a live instance with disks in tier {name!r}")]
         violations += [Violation(rule, f"group {number} {what}") for rule, what in broken]
     return violations
 
 
-def broken_rules(stock: Stock, names: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """Yield each rule that a group breaks, and how."""
+def member_names(members: Members) -> Names:
+    """Return a group's members as pairs of names."""
+    shape = "groups are a list of lists, as in [[('s1', 'sda'), ('s2', 'sda')]]"
+    if isinstance(members, str) or not isinstance(members, Iterable):
+        raise InputError(f"{members!r:.80} is not a list of members; {shape}")
+    names = []
+    for member in members:
+        match member:
+            case Member(str(instance), str(disk)) | (str(instance), str(disk)):
+                names.append((instance, disk))
+            case _:
+                raise InputError(f"{member!r:.80} is not a pair of names (instance, disk); {shape}")
+    return names
+
+
+def misfits(stock: Stock, names: Names) -> Broken:
+    """Yield why these names are no group of the stock at all."""
     if strangers := [name for name in names if name not in stock.by_name]:
         yield "G1", f"has {'/'.join(strangers[0])}, which is no disk of its site and tier"
-        return
-    if len(names) != stock.k + stock.m:
-        yield "G1", f"has {len(names)} members, not {stock.k + stock.m}"
-        return
-    spots = [stock.by_name[name] for name in names]
-    for one, other in combinations(spots, 2):
-        if one.disk_domain == other.disk_domain:
-            yield "G3", f"has {_name(one)} and {_name(other)} in one disk domain"
+    elif len(names) != stock.width:
+        yield "G1", f"has {len(names)} members, not {stock.width}"
+
+
+def unavailable(spots: Sequence[Spot]) -> Broken:
     for spot in spots:
         if not spot.available:
-            yield "C5", f"uses {_name(spot)}, which is unavailable"
+            yield "C5", f"uses {spot}, which is unavailable"
+
+
+def broken_limits(stock: Stock, spots: Sequence[Spot]) -> Broken:
+    """Yield what breaks the limits that planned members and stand-ins alike must keep."""
+    for one, other in combinations(spots, 2):
+        if one.disk_domain == other.disk_domain:
+            yield "G3", f"has {one} and {other} in one disk domain"
     if stock.layout == "instance":
         if len({spot.instance for spot in spots}) > 1:
             yield "L2", "has members on several instances"
         return
-    held = Counter(spot.domain for spot in spots)
-    for domain, count in held.items():
+    for domain, count in Counter(spot.domain for spot in spots).items():
         if not domain:
             yield "R2", "is spread over an instance that declares no domain"
         elif count > stock.m:
-            yield "L3", f"has {count} members in {_domain(domain)}, and survives losing {stock.m}"
-    # Stand-ins for unavailable disks need keep only the limits above.
-    if stock.healthy:
-        yield from _uneven_rounds(stock, held)
-        yield from _crowded_racks(stock, spots)
+            yield "L3", f"has {count} members in {domain_name(domain)}, and can lose {stock.m}"
 
 
-def _uneven_rounds(stock: Stock, held: Counter[Labels]) -> Iterator[tuple[str, str]]:
-    fullest, most = held.most_common(1)[0]
-    for domain, room in stock.room.items():
-        if held[domain] < min(room, most - 1):
-            crowded, neglected = _domain(fullest), _domain(domain)
-            yield "L3", f"has {most} members in {crowded} but {held[domain]} in {neglected}"
-            return
-
-
-def _crowded_racks(stock: Stock, spots: Sequence[Spot]) -> Iterator[tuple[str, str]]:
-    for (label, value), count in sorted(Counter(p for s in spots for p in s.domain).items()):
-        if count > stock.m and _labels_nest(stock) and _can_keep_safe(stock, label):
-            yield "L5", f"has {count} members in {label}={value}, where {stock.m} would do"
-
-
-def _labels_nest(stock: Stock) -> bool:
-    domains = [dict(domain) for domain in stock.room]
-    if any(domain.keys() != domains[0].keys() for domain in domains):
-        return False
-    return all(
-        len({(domain[one], domain[other]) for domain in domains})
-        == max(len({domain[label] for domain in domains}) for label in (one, other))
-        for one, other in combinations(domains[0], 2)
-    )
-
-
-def _can_keep_safe(stock: Stock, label: str) -> bool:
-    """Whether whole rounds, and a last one that is free to choose, can stay within `m` a value."""
-    width = stock.k + stock.m
-    rounds = max(r for r in range(stock.m + 1) if _dealt(stock.room.values(), r) <= width)
-    rooms: dict[str, list[int]] = {}
-    for domain, room in stock.room.items():
-        rooms.setdefault(dict(domain)[label], []).append(room)
-    return (
-        all(_dealt(rack, rounds) <= stock.m for rack in rooms.values())
-        and sum(min(stock.m, _dealt(rack, rounds + 1)) for rack in rooms.values()) >= width
-    )
-
-
-def _dealt(rooms: Iterable[int], rounds: int) -> int:
-    return sum(min(room, rounds) for room in rooms)
-
-
-def _name(spot: Spot) -> str:
-    return f"{spot.instance}/{spot.disk}"
-
-
-def _domain(domain: Labels) -> str:
-    return ",".join(f"{label}={value}" for label, value in sorted(domain))
+def _group(stock: Stock, names: Names) -> Broken:
+    if broken := list(misfits(stock, names)):
+        yield from broken
+        return
+    spots = [stock.by_name[name] for name in names]
+    yield from broken_limits(stock, spots)
+    yield from unavailable(spots)
+    if stock.layout == "spread":
+        yield from (spread_as_planned if stock.healthy else spread_with_stand_ins)(stock, spots)

@@ -2,51 +2,84 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import combinations
 
 from attrs import frozen
 
-from placement.topology.values import Topology, plain
+from placement.topology.positions import Position
+from placement.topology.tiers import Tier
+from placement.topology.values import Disk, Instance, Topology
 
 Labels = frozenset[tuple[str, str]]
+_KIB, _MIB = 2**10, 2**20
 
 
 @frozen
 class Spot:
-    """A live instance's disk, with all that the rules ask about it."""
+    """A disk, with all that the rules ask about it. `hindrance` is F3's word for what ails it."""
 
-    site: str
-    tier: str
     instance: str
     disk: str
+    position: Position
     domain: Labels
-    subdomain: str
-    in_service: bool
-    has_room: bool
+    size: int
+    used: int
+    hindrance: str | None
+
+    def __str__(self) -> str:
+        return f"{self.instance}/{self.disk}"
+
+    @property
+    def subdomain(self) -> str:
+        return self.position.subdomain
 
     @property
     def disk_domain(self) -> tuple[Labels, str]:
         return self.domain, self.subdomain
 
     @property
+    def in_service(self) -> bool:
+        return self.hindrance in (None, "position_full")
+
+    @property
     def available(self) -> bool:
-        return self.in_service and self.has_room
+        return self.hindrance is None
+
+    @property
+    def vacant(self) -> bool:
+        return self.hindrance == "position_removed"
 
 
 @frozen(slots=False)
 class Stock:
-    """The disks of one tier on one site. `complete` is false if a position there is vacant."""
+    """The disks of one tier on one site, by position. `vacancies` are the expelled instances'.
+
+    `group_bytes` is what one planned group adds to how full each of its members is.
+    """
 
     spots: tuple[Spot, ...]
+    vacancies: tuple[Spot, ...]
     k: int
     m: int
+    group_bytes: int
     several_sites: bool
-    complete: bool
+
+    @property
+    def width(self) -> int:
+        return self.k + self.m
 
     @cached_property
     def by_name(self) -> dict[tuple[str, str], Spot]:
         return {(spot.instance, spot.disk): spot for spot in self.spots}
+
+    @cached_property
+    def by_position(self) -> dict[Position, Spot]:
+        return {spot.position: spot for spot in self.vacancies + self.spots}
 
     @cached_property
     def by_instance(self) -> dict[str, list[Spot]]:
@@ -56,46 +89,149 @@ class Stock:
         return found
 
     @cached_property
+    def by_domain(self) -> dict[Labels, list[str]]:
+        """The live instances of each instance domain."""
+        found: dict[Labels, list[str]] = {}
+        for instance, spots in self.by_instance.items():
+            found.setdefault(spots[0].domain, []).append(instance)
+        return found
+
+    @cached_property
     def healthy(self) -> bool:
-        return self.complete and all(spot.available for spot in self.spots)
+        return not self.vacancies and all(spot.available for spot in self.spots)
 
     @cached_property
     def layout(self) -> str:
-        domains = {spot.domain for spot in self.spots}
         if self.several_sites or len(self.by_instance) == 1:
             return "instance"
-        return "instance" if len(domains) == 1 and all(domains) else "spread"
+        return "instance" if len(self.by_domain) == 1 and all(self.by_domain) else "spread"
 
     @cached_property
     def room(self) -> dict[Labels, int]:
-        """The most members that each instance domain may hold."""
-        bays = Counter(domain for domain, _ in {spot.disk_domain for spot in self.spots})
+        """The most members that each instance domain may hold, whatever its health."""
+        return self.room_among(self.spots)
+
+    @cached_property
+    def room_now(self) -> dict[Labels, int]:
+        """The same, on available disks."""
+        return self.room_among(spot for spot in self.spots if spot.available)
+
+    @cached_property
+    def room_as_built(self) -> dict[Labels, int]:
+        """The same, on all positions that declare a domain, the vacant ones too."""
+        return self.room_among(spot for spot in self.spots + self.vacancies if spot.domain)
+
+    def room_among(self, spots: Iterable[Spot]) -> dict[Labels, int]:
+        bays = Counter(domain for domain, _ in dict.fromkeys(spot.disk_domain for spot in spots))
         return {domain: min(self.m, count) for domain, count in bays.items()}
+
+    @cached_property
+    def mixed_domains(self) -> set[Labels]:
+        """The domains whose instances, live or expelled, do not all have the same subdomains."""
+        bays: dict[tuple[Labels, str, bool], set[str]] = {}
+        for spot in self.spots + self.vacancies:
+            bays.setdefault((spot.domain, spot.instance, spot.vacant), set()).add(spot.subdomain)
+        kinds = {(domain, frozenset(found)) for (domain, _, _), found in bays.items()}
+        return {domain for domain, n in Counter(domain for domain, _ in kinds).items() if n > 1}
+
+    @cached_property
+    def labels_nest(self) -> bool:
+        """Whether all domains have the same labels, and of any two, one lies within the other."""
+        domains = [dict(domain) for domain in self.room_as_built] or [{}]
+        return all(domain.keys() == domains[0].keys() for domain in domains) and all(
+            len({(domain[one], domain[other]) for domain in domains})
+            == max(len({domain[label] for domain in domains}) for label in (one, other))
+            for one, other in combinations(domains[0], 2)
+        )
 
 
 def survey(topology: Topology) -> dict[tuple[str, str], Stock]:
     """Return the stock of every site and tier that has one."""
     tiers = {tier.name: tier for tier in topology.tiers}
-    spots: dict[tuple[str, str], list[Spot]] = {}
-    sites, vacated = set(), set()
+    live = [each for each in topology.instances if each.state != "expelled"]
+    several_sites = len({_site(each) for each in live}) > 1
+    replicas = Counter((_site(each), each.replicaset) for each in live)
+    replicated = not several_sites and (topology.replication_factor or max(replicas.values())) > 1
+
+    def place(instance: Instance) -> tuple[str, str, int | None]:
+        """P1, after the site."""
+        site, digits = _site(instance), re.fullmatch(r".+_([0-9]+)", instance.name)
+        numbered = replicated or replicas[site, instance.replicaset] > 1
+        return site, instance.replicaset, int(digits[1]) if digits and numbered else None
+
+    filled = {place(each) for each in live}
+    found: dict[tuple[str, str], list[Spot]] = {}
     for instance in topology.instances:
-        labels = {plain(key): plain(value) for key, value in instance.failure_domain}
-        dc = labels.pop("dc", None)
-        site = dc or "default"
-        if instance.state == "expelled":
-            vacated |= {(site, disk.tier) for disk in instance.disks}
+        site, replicaset, number = place(instance)
+        if instance.state == "expelled" and (site, replicaset, number) in filled:
             continue
-        sites.add(site)
-        domain = frozenset(
-            (key, value.removeprefix(f"{dc}-") if dc else value) for key, value in labels.items()
-        )
+        domain = _domain(instance)
         for disk in instance.disks:
-            in_service = instance.state == "online" and disk.state == "active"
-            has_room = disk.size - disk.used >= tiers[disk.tier].joining_bytes
-            place = site, disk.tier, instance.name, disk.name, domain, plain(disk.subdomain)
-            spots.setdefault((site, disk.tier), []).append(Spot(*place, in_service, has_room))
+            position = Position(replicaset, number, _plain(disk.subdomain))
+            why = _hindrance(instance, disk, tiers[disk.tier])
+            spot = Spot(instance.name, disk.name, position, domain, disk.size, disk.used, why)
+            found.setdefault((site, disk.tier), []).append(spot)
     stocks = {}
-    for (site, tier), found in spots.items():
-        scheme, complete = tiers[tier].scheme, (site, tier) not in vacated
-        stocks[site, tier] = Stock(tuple(found), scheme.k, scheme.m, len(sites) > 1, complete)
+    for (site, name), spots in found.items():
+        spots.sort(key=lambda spot: _order(spot.position))
+        present = tuple(spot for spot in spots if not spot.vacant)
+        vacant = tuple(spot for spot in spots if spot.vacant)
+        if present:
+            k, m, size = tiers[name].scheme.k, tiers[name].scheme.m, _group_bytes(tiers[name])
+            stocks[site, name] = Stock(present, vacant, k, m, size, several_sites)
     return stocks
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def _labels(instance: Instance) -> dict[str, str]:
+    return {_plain(label): _plain(value) for label, value in instance.failure_domain}
+
+
+def _site(instance: Instance) -> str:
+    return _labels(instance).get("dc", "default")
+
+
+def _domain(instance: Instance) -> Labels:
+    labels = _labels(instance)
+    prefix = f"{labels.pop('dc')}-" if "dc" in labels else ""
+    return frozenset((label, value.removeprefix(prefix)) for label, value in labels.items())
+
+
+def _order(position: Position) -> tuple[list[tuple[str, int]], str, int, str]:
+    """P2. A name is read as runs of text, each with the number that follows it."""
+    runs = re.findall(r"([^0-9]*)([0-9]*)", position.replicaset)
+    counted = [(text, int(digits or -1)) for text, digits in runs]
+    number = -1 if position.number is None else position.number
+    return counted, position.replicaset, number, position.subdomain
+
+
+def _hindrance(instance: Instance, disk: Disk, tier: Tier) -> str | None:
+    if instance.state == "expelled":
+        return "position_removed"
+    if disk.state in ("failed", "draining"):
+        return f"disk_{disk.state}"
+    if (instance.state, disk.state) != ("online", "active"):
+        return "held_back"
+    # A member starts with one extent and its spares, for small blocks and for large ones.
+    extents = (disk.size - disk.used) // _extent(tier)
+    return "position_full" if extents < 2 + 2 * tier.spare_extents else None
+
+
+def _large_block(tier: Tier) -> int:
+    """A fragment of a full stripe, with 4 KiB of headroom and as much again for every 15 MiB."""
+    fragment = (tier.stripe_size + tier.scheme.k - 1) // tier.scheme.k
+    return fragment + 4 * _KIB + fragment // (15 * _MIB) * 4 * _KIB
+
+
+def _extent(tier: Tier) -> int:
+    """An extent holds at least one block of either class."""
+    return max(tier.extent_size, _large_block(tier), 2 * tier.inline_max)
+
+
+def _group_bytes(tier: Tier) -> int:
+    """The whole extents that hold one fragment of each stripe of a full group."""
+    stripes, per_extent = tier.pg_size_max // tier.stripe_size, _extent(tier) // _large_block(tier)
+    return max(1, (stripes + per_extent - 1) // per_extent) * _extent(tier)

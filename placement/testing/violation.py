@@ -1,6 +1,11 @@
 """What every checker and simulator reports."""
 
+from collections.abc import Iterator
+
 from attrs import frozen
+
+# Rules and how they are broken, for a caller that knows where.
+Broken = Iterator[tuple[str, str]]
 
 
 @frozen

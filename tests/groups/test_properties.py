@@ -2,7 +2,6 @@
 
 import pickle
 from collections import Counter
-from fractions import Fraction
 from itertools import combinations
 from typing import get_args
 
@@ -14,6 +13,7 @@ from hypothesis import strategies as st
 
 from placement import plan, plan_group
 from placement.groups.values import Reason
+from placement.testing.group_checks import check_groups
 from placement.testing.plan_checks import check_plan
 from placement.testing.survey import survey
 from placement.testing.topology_strategies import (
@@ -84,28 +84,24 @@ def test_l5_racks_are_safe_whenever_some_choice_of_hosts_is(topology):
 @settings(max_examples=20)
 @given(data=st.data())
 def test_refusals_give_their_reason(reason, data):
-    result = plan(data.draw(refused_topologies(reason)))
+    topology = data.draw(refused_topologies(reason))
+    result = plan(topology)
+    assert check_plan(topology, result) == []
     assert not result.groups
     assert {refusal.reason for refusal in result.refusals} == {reason}
 
 
 @thorough
-@given(symmetric_topologies(), st.integers(0, 3))
-def test_c3_a_full_turn_loads_all_disks_equally(topology, start):
-    turn = len(topology.instances[0].disks)
-    groups = [group for group in plan(topology, start + turn).groups if group.n >= start]
-    load = Counter(member for group in groups for member in group.members)
-    assert len(load) == turn * len(topology.instances)
-    assert set(load.values()) == {topology.tiers[0].scheme.width}
+@given(symmetric_topologies())
+def test_symmetric_sites_keep_every_rule(topology):
+    assert check_plan(topology, plan(topology, 3)) == []
 
 
 @thorough
 @given(symmetric_topologies())
-def test_c2_first_groups_start_on_different_disks(topology):
+def test_first_groups_load_an_instance_s_disks_evenly(topology):
     groups = plan(topology).groups
     disks = [disk.name for disk in topology.instances[0].disks]
-    starts = Counter(group.members[0].disk for group in groups)
-    assert max(starts.values()) - min(starts[disk] for disk in disks) <= 1
     hosts = len({instance.failure_domain for instance in topology.instances})
     if hosts < min(len(topology.instances), len(groups[0].members)):
         return  # Instances of one host share groups, so G3 narrows the choice of disks.
@@ -113,17 +109,6 @@ def test_c2_first_groups_start_on_different_disks(topology):
     for instance in topology.instances:
         counts = [load[instance.name, disk] for disk in disks]
         assert max(counts) - min(counts) <= 1
-
-
-@given(symmetric_topologies())
-def test_l3_instances_of_a_domain_take_turns(topology):
-    siblings = {}
-    for instance in topology.instances:
-        siblings.setdefault(instance.failure_domain, []).append(instance.name)
-    for group in plan(topology).groups:
-        held = Counter(member.instance for member in group.members)
-        for names in siblings.values():
-            assert max(held[name] for name in names) - min(held[name] for name in names) <= 1
 
 
 @given(multi_site_topologies())
@@ -168,53 +153,21 @@ def test_plans_are_values(topology):
     }
 
 
-def healed(topology):
+@thorough
+@given(damaged_topologies() | topologies())
+def test_stand_ins_keep_every_rule(topology):
+    result = plan(topology, 3)
+    assert check_plan(topology, result) == []
+    assert check_groups(topology, result.groups) == []
+
+
+@given(damaged_topologies())
+def test_c2_health_has_no_say_in_planned_positions(topology):
     instances = [
         evolve(each, state="online", disks=[evolve(d, state="active", used=0) for d in each.disks])
         for each in topology.instances
     ]
-    return evolve(topology, instances=instances)
-
-
-@thorough
-@given(damaged_topologies())
-def test_c7_stand_ins_are_the_best_by_a_plain_ranking(topology):
-    (stock,) = survey(topology).values()
-    if stock.layout != "spread":
-        return
-    as_planned = {(group.owner, group.n): group for group in plan(healed(topology), 3).groups}
-    disks = {(i.name, d.name): d for i in topology.instances for d in i.disks}
-    used = {name: disk.used for name, disk in disks.items()}
-    order = list(disks)
-
-    def rank(spot, others):
-        held = Counter(pair for other in others for pair in other.domain)
-        crowded = sum(held[pair] >= stock.m for pair in spot.domain)
-        reused = any(other.domain == spot.domain for other in others)
-        name = spot.instance, spot.disk
-        return crowded, reused, Fraction(used[name], disks[name].size), order.index(name)
-
+    healed = plan(evolve(topology, instances=instances), 3).groups
+    intended = {(group.owner, group.n, group.layout): group.intended for group in healed}
     for group in plan(topology, 3).groups:
-        planned = as_planned[group.owner, group.n]
-        assert group.intended == planned.intended
-        spots = [stock.by_name[member.instance, member.disk] for member in group.members]
-        moved = [i for i, member in enumerate(planned.members) if member != group.members[i]]
-        assert list(group.off_position) == moved
-        for fragment in moved:
-            left = stock.by_name.get(
-                (planned.members[fragment].instance, planned.members[fragment].disk)
-            )
-            if left and left.available:  # Only to give the owner's member 0 its disk domain.
-                assert left.disk_domain == spots[0].disk_domain
-            if fragment:
-                others = [s for i, s in enumerate(spots) if i < fragment or i not in moved]
-                candidates = [
-                    spot
-                    for spot in stock.spots
-                    if spot.available
-                    and all(other.disk_domain != spot.disk_domain for other in others)
-                    and sum(other.domain == spot.domain for other in others) < stock.m
-                ]
-                assert spots[fragment] == min(candidates, key=lambda spot: rank(spot, others))
-        for spot in spots:
-            used[spot.instance, spot.disk] += topology.tiers[0].member_bytes
+        assert group.intended == intended.get((group.owner, group.n, group.layout), group.intended)

@@ -4,13 +4,14 @@ import pytest
 from attrs import evolve
 from hypothesis import given
 
-from placement import Member, loads, plan
+from placement import Member, Position, Refusal, loads, plan
 from placement.testing.group_checks import check_groups
 from placement.testing.plan_checks import check_plan
 from placement.testing.topology_strategies import uneven_topologies
-from tests.groups.builders import cluster, hosts, server, with_disks
+from tests.groups.builders import cluster, hosts, server, with_disks, with_state
 
 RACKED = cluster("1+1", *(server(i, rack=f"r{i % 2}", host=f"n{i}") for i in range(1, 5)))
+PAIRED = cluster("2+2", *(server(i, host=f"n{(i + 1) // 2}") for i in range(1, 5)))
 
 
 def rules(violations):
@@ -26,12 +27,17 @@ def rules(violations):
         (hosts("2+2", 3), "9a 2a 3a 1b", {"G1"}),
         (hosts("2+2", 3), "1a 2a 3a 1a", {"G3"}),
         (hosts("2+2", 3), "1a 2a 2b 1b", {"L3"}),
-        (with_disks(hosts("2+1", 3), "default_3_1/sda", state="failed"), "1a 1b 2a", {"L3"}),
+        (with_disks(hosts("2+1", 3), "default_3_1/sda", state="failed"), "1a 1b 2a", {"L3", "L5"}),
         (with_disks(hosts("1+1", 3), "default_2_1/sda", state="failed"), "1a 2a", {"C5"}),
         (cluster("1+1", server(1, host="n1"), server(2, host="n1")), "1a 2b", {"L2"}),
         (cluster("1+1", server(1, host="n1"), server(2)), "1a 2b", {"R2"}),
         (RACKED, "1a 3a", {"L5"}),
         (RACKED, "1a 4a", set()),
+        (with_disks(RACKED, "default_4_1/sdb", state="failed"), "1a 3a", {"L5"}),
+        (with_disks(hosts("2+2", 4), "default_4_1/sdb", state="failed"), "1a 2a 1b 2b", {"L3"}),
+        (with_state(hosts("2+2", 3), "default_3_1", "offline"), "1a 2a 1b 2b", set()),
+        (PAIRED, "1a 3a 1b 3b", {"L3"}),
+        (PAIRED, "1a 3a 2b 4b", set()),
     ],
 )
 def test_groups_from_other_code(topology, members, broken):
@@ -51,8 +57,16 @@ def first_changed(result, **changes):
         (lambda p: first_changed(p, owner="nobody"), "G2"),
         (lambda p: first_changed(p, members=p.groups[0].members[::-1]), "G2"),
         (lambda p: first_changed(p, intended=()), "C4"),
-        (lambda p: first_changed(p, off_position=(1,)), "C5"),
-        (lambda p: first_changed(p, members=p.groups[4].members), "C2"),
+        (lambda p: first_changed(p, off_position=(1,)), "F3"),
+        (lambda p: first_changed(p, members=p.groups[4].members), "C7"),
+        (lambda p: evolve(p, groups=(evolve(p.groups[4], n=0), *p.groups[1:])), "C2"),
+        (lambda p: first_changed(p, intended=(Position("nowhere", None, "a"),) * 2), "C4"),
+        (lambda p: first_changed(p, off_reason="disk_failed"), "F3"),
+        (lambda p: evolve(p, groups=p.groups[:-1]), "T3"),
+        (lambda p: evolve(p, survival=()), "L5"),
+        (lambda p: evolve(p, survival=p.survival[:1]), "L5"),
+        (lambda p: evolve(p, refusals=(Refusal("default", "standard", "no_room", "x"),)), "R5"),
+        (lambda p: evolve(p, refusals=(Refusal("mars", "standard", "no_room", "x"),)), "R5"),
         (lambda p: first_changed(p, members=(Member("default_1_1", "sdb"),) * 2), "F3"),
         (lambda p: evolve(p, groups=()), "R5"),
         (lambda p: evolve(p, survival=(evolve(p.survival[0], exposed=(("x", 0),)),)), "L5"),
@@ -69,6 +83,63 @@ def test_wrong_and_missing_refusals():
     assert rules(check_plan(refused, evolve(result, refusals=renamed))) == {"R3"}
     assert rules(check_plan(refused, evolve(result, refusals=()))) == {"R3"}
     assert "R3" in rules(check_plan(refused, plan(hosts("4+2", 3))))
+
+
+@pytest.mark.parametrize(
+    "change", [{"have": 99}, {"want": 1}, {"message": " "}, {"undeclared": ("default_1_1",)}]
+)
+def test_a_refusal_s_fields_are_judged(change):
+    refused = hosts("4+2", 2, "abc")
+    result = plan(refused)
+    spoiled = evolve(result, refusals=(evolve(result.refusals[0], **change),))
+    assert rules(check_plan(refused, spoiled)) == {"R3"}
+
+
+def placed(result, *groups):
+    """Put every owner's one group, as planned, on disks written like `1a 2b`."""
+    changed = [
+        evolve(
+            group,
+            members=tuple(Member(f"default_{n}_1", f"sd{bay}") for n, bay in disks.split()),
+            intended=tuple(Position(f"default_{n}", None, bay) for n, bay in disks.split()),
+        )
+        for group, disks in zip(result.groups, groups, strict=True)
+    ]
+    return evolve(result, groups=tuple(changed))
+
+
+@pytest.mark.parametrize(
+    ("groups", "broken"),
+    [
+        (("1a 3a", "2b 1a", "3a 2a"), set()),
+        (("1a 2a", "2b 1a", "3a 1a"), {"C3"}),
+        (("1a 2a", "2a 3a", "3a 1a"), {"C2"}),
+    ],
+)
+def test_all_owners_together_load_a_symmetric_site_evenly(groups, broken):
+    topology = hosts("1+1", 3)
+    assert rules(check_plan(topology, placed(plan(topology), *groups))) == broken
+
+
+def test_an_unrelated_failure_excuses_nothing():
+    topology = with_disks(RACKED, "default_4_1/sdb", state="failed")
+    crowded = placed(plan(topology), "1a 3a", "2b 1a", "3b 2a", "4a 3a")
+    assert any("2 members in rack=r1" in each.message for each in check_plan(topology, crowded))
+    result = plan(topology, 2)
+    stuck = evolve(result, groups=(evolve(result.groups[4], n=0), *result.groups[1:]))
+    assert "C2" in rules(check_plan(topology, stuck))
+
+
+def test_a_stand_in_must_be_reported_and_be_the_best():
+    topology = with_state(hosts("1+1", 4, "a"), "default_2_1", "offline")
+    result = plan(topology)
+    assert (result.groups[0].off_position, check_plan(topology, result)) == ((1,), [])
+    hidden = first_changed(result, off_position=(), off_reason=None)
+    assert rules(check_plan(topology, hidden)) == {"F3"}
+    worse = first_changed(
+        result, members=(result.groups[0].members[0], Member("default_4_1", "sda"))
+    )
+    assert rules(check_plan(topology, worse)) == {"C7"}
 
 
 def test_a_failing_topology_shrinks_and_prints_as_a_file():
