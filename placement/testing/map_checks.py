@@ -7,6 +7,7 @@ from fractions import Fraction
 from math import ceil, floor
 
 from placement.testing.violation import Violation
+from placement.topology.errors import InputError, several
 from placement.vbuckets.maps import VBucketMap
 from placement.vbuckets.nodes import Node, in_order
 
@@ -24,17 +25,25 @@ def check_map(
 ) -> list[Violation]:
     """List the rules that a map over `nodes` breaks, whatever code made it.
 
-    V2, B1, B2 and B4's evenness are always checked. With the map `before`, so are B3 and B4's
-    fewest changes, in time that grows with copies times nodes. A rule is judged only if the
-    earlier ones hold. The lost vbuckets of a `VBucketMap` are passed over.
+    V2, B1, B2 and B4's evenness are always checked. With the map `before`, so are B3, the rest of
+    B4, and that no vbucket is lost without cause (B7), in time that grows with copies times nodes.
+    A rule is judged only if the earlier ones hold. Otherwise lost vbuckets are passed over.
     """
+    nodes = in_order(nodes)
     zones = _zones(nodes)
-    lost = set(chains.lost) if isinstance(chains, VBucketMap) else set()
     every = _listed(chains)
     earlier = [()] * len(every) if before is None else _listed(before)
     if not every or len(earlier) != len(every):
         count = "no" if not every else f"{len(every)}, not {len(earlier)},"
         return [Violation("V1", f"the map has {count} vbuckets")]
+    if not every[0]:
+        return [Violation("V2", "vbucket 0 has no place for an active node")]
+    # Bare chains have no list of lost vbuckets, but may leave empty those that were lost before.
+    listing = chains if isinstance(chains, VBucketMap) else before
+    holes = (None,) * len(every[0])
+    lost = {v for v in listing.lost if every[v] == holes} if isinstance(listing, VBucketMap) else ()
+    if before is not None and (broken := list(_check_losses(lost, before, earlier, nodes))):
+        return broken
     placed = {vbucket: chain for vbucket, chain in enumerate(every) if vbucket not in lost}
     copies = min(len(every[0]), sum(map(len, zones)))
     broken = list(_check_shape(placed, len(every[0]), copies)) or list(
@@ -53,7 +62,7 @@ def check_map(
     ]
     if not broken and before is not None:
         broken = list(_check_copies(pairs, zones, load, shares))
-    return broken or list(_check_actives(pairs, zones))
+    return broken or list(_check_actives(pairs, zones)) or list(_check_order(placed, earlier))
 
 
 def fair_shares(nodes: Iterable[Node | str], vbuckets: int, copies: int) -> dict[str, Fraction]:
@@ -70,7 +79,13 @@ def fair_shares(nodes: Iterable[Node | str], vbuckets: int, copies: int) -> dict
 
 
 def _listed(chains: VBucketMap | Iterable[Chain]) -> list[Chain]:
-    return list(chains.chains if isinstance(chains, VBucketMap) else chains)
+    if isinstance(chains, VBucketMap):
+        return list(chains.chains)
+    rows = several("chains", chains)
+    listed: list[Chain] = [tuple(several("node names as a chain", row)) for row in rows]
+    if odd := [name for chain in listed for name in chain if not isinstance(name, str | None)]:
+        raise InputError(f"a chain holds node names, and None for a hole, not {odd[0]!r:.80}")
+    return listed
 
 
 def _zones(nodes: Iterable[Node | str]) -> Zones:
@@ -119,6 +134,18 @@ def _fill(
         return least
     low, high = bends[after - 1], bends[after]
     return parts(low + (high - low) * (total - held(low)) / (held(high) - held(low)))
+
+
+def _check_losses(
+    lost: Iterable[int], before: object, earlier: Sequence[Chain], nodes: Iterable[Node]
+) -> Iterator[Violation]:
+    names = {node.name for node in nodes}  # A node of weight 0 still has its data to hand over.
+    was_lost = set(before.lost) if isinstance(before, VBucketMap) else None
+    for vbucket in sorted(lost):
+        if holders := [name for name in earlier[vbucket] if name in names]:
+            yield Violation("B7", f"vbucket {vbucket} is listed as lost, but {holders[0]} has it")
+        elif was_lost is not None and vbucket not in was_lost and not any(earlier[vbucket]):
+            yield Violation("B7", f"vbucket {vbucket} is listed as lost, but never had a node")
 
 
 def _check_shape(chains: dict[int, Chain], places: int, copies: int) -> Iterator[Violation]:
@@ -192,6 +219,18 @@ def _check_actives(pairs: list[tuple[Chain, Chain]], zones: Zones) -> Iterator[V
         yield Violation(
             "B4", f"passing the active role along {route} would be more even, or change less"
         )
+
+
+def _check_order(chains: dict[int, Chain], earlier: Sequence[Chain]) -> Iterator[Violation]:
+    for vbucket, chain in chains.items():
+        old = earlier[vbucket]
+        # An active node that steps down was no replica, so it may stand anywhere.
+        replicas = [name for name in chain[1:] if name is not None and name not in old[:1]]
+        staying = [name for name in dict.fromkeys(old) if name in replicas]
+        if replicas[: len(staying)] != staying:
+            yield Violation(
+                "B4", f"vbucket {vbucket} does not keep its old replicas first, in order: {chain}"
+            )
 
 
 def _offer(handovers: Handovers, giver: str | None, taker: str | None, cost: int) -> None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from placement.testing.map_checks import check_map, fair_shares
 from placement.testing.map_strategies import node_lists, vbucket_maps
-from placement.vbuckets import Node, rebalance
+from placement.vbuckets import Node, VBucketMap, rebalance
 from tests.vbuckets import oracle
 
 ZONED = [Node("a", "r1"), Node("b", "r1"), Node("c", "r2"), Node("d", "r2")]
@@ -37,6 +37,9 @@ ZONED = [Node("a", "r1"), Node("b", "r1"), Node("c", "r2"), Node("d", "r2")]
         (["bc", "ab"], "abc", ["ab", "ab"], "B3", "old actives"),
         (["ab", "ab"], "ab", None, "B4", "a -> b"),
         (["ab", "ba"], "ab", ["ba", "ab"], "B4", "change less"),
+        (["acb"], "abc", ["abc"], "B4", "in order"),
+        (["adb"], "abd", ["abc"], "B4", "replicas first"),
+        (["", ""], "ab", ["a", "b"], "V2", "no place"),
     ],
 )
 def test_a_fault_is_named(chains, nodes, before, rule, words):
@@ -44,6 +47,23 @@ def test_a_fault_is_named(chains, nodes, before, rule, words):
     broken = check_map(map(tuple, chains), list(nodes), before=before)
     assert {violation.rule for violation in broken} == {rule}
     assert any(words in violation.message for violation in broken)
+
+
+def test_a_vbucket_is_lost_only_with_its_last_holder():
+    lost, old = VBucketMap([["a"], [None]], lost=[1]), VBucketMap([["a"], ["b"]])
+    for nodes, before in [
+        (["a", "b"], old),
+        (["a", Node("b", weight=0)], old),
+        (["a"], VBucketMap.empty(2, replicas=0)),
+    ]:
+        assert [each.rule for each in check_map(lost, nodes, before=before)] == ["B7"]
+    assert check_map(lost, ["a"], before=old) == []
+    assert check_map(lost.chains, ["a"], before=lost) == []
+
+
+def in_old_order(was, chain):
+    places = [name for name in (*was, *chain) if name] + [None]
+    return (chain[0], *sorted(chain[1:], key=places.index))
 
 
 def test_shares_are_clamped_and_the_rest_is_spread_by_weight():
@@ -58,6 +78,7 @@ def test_the_checker_and_networkx_agree_on_which_maps_are_optimal(old, data):
     """A map balanced from another start is valid, and sometimes optimal for this one too."""
     start = old.replace(chains=data.draw(st.permutations(old.chains)))
     new = rebalance(start, old.nodes).map.chains
+    new = [in_old_order(was, chain) for was, chain in zip(old.chains, new, strict=True)]
     pairs = list(zip(old.chains, new, strict=True))
     optimal = (
         oracle.copies_made(pairs) == oracle.fewest_copies(old.chains, old.nodes),
