@@ -15,7 +15,7 @@ from hypothesis.vendor.pretty import RepresentationPrinter
 
 from placement.groups.values import Reason
 from placement.topology import Disk, Instance, Scheme, Tier, Topology, dumps
-from placement.topology.errors import require_one_of
+from placement.topology.errors import InputError, require_kind, require_one_of
 from placement.topology.sizes import TIB
 from placement.topology.values import DiskState, InstanceState
 
@@ -27,37 +27,54 @@ SMALL_SCHEMES: Schemes = st.builds(Scheme, st.integers(1, 6), st.integers(1, 3))
 
 def topologies(schemes: Schemes = SMALL_SCHEMES) -> Topologies:
     """Any valid topology: even or not, on one site or several, healthy or not, refused or not."""
+    schemes = _checked(schemes)
     shapes = _uneven(schemes) | _symmetric(schemes) | _multi_site(schemes) | _arbitrary(schemes)
     return (shapes | _damaged(shapes)).map(_noted)
 
 
 def symmetric_topologies(schemes: Schemes = SMALL_SCHEMES) -> Topologies:
     """One healthy site of like racks, like hosts and like instances, where every group fits."""
-    return _symmetric(schemes).map(_noted)
+    return _symmetric(_checked(schemes)).map(_noted)
 
 
 def uneven_topologies(schemes: Schemes = SMALL_SCHEMES) -> Topologies:
     """One healthy site of unlike racks, hosts and disks, where every group fits."""
-    return _uneven(schemes).map(_noted)
+    return _uneven(_checked(schemes)).map(_noted)
 
 
 def multi_site_topologies(schemes: Schemes = SMALL_SCHEMES) -> Topologies:
     """Two or three healthy sites of one shape, where every group fits."""
-    return _multi_site(schemes).map(_noted)
+    return _multi_site(_checked(schemes)).map(_noted)
 
 
 def damaged_topologies(schemes: Schemes = SMALL_SCHEMES) -> Topologies:
-    """A site where every group once fitted, with disks and instances failed, away or full."""
+    """A site where every group once fitted, with at least one disk failed, away or full."""
+    schemes = _checked(schemes)
     return _damaged(_uneven(schemes) | _symmetric(schemes)).map(_noted)
 
 
 def refused_topologies(reason: Reason, schemes: Schemes = SMALL_SCHEMES) -> Topologies:
-    """A topology in which every owner is refused for `reason`."""
+    """A topology in which every owner is refused for `reason`.
+
+    For `not_enough_instances`, every scheme must have more data fragments than parity.
+    """
     require_one_of("reason", reason, get_args(Reason))
-    if reason == "not_enough_instances":
-        # Two domains are the fewest that spread, and they are enough unless k exceeds m.
+    if reason == "not_enough_instances" and schemes is SMALL_SCHEMES:
         schemes = schemes.filter(lambda scheme: scheme.k > scheme.m)
-    return _refused(reason, schemes).map(_noted)
+    return _refused(reason, _checked(schemes)).map(_noted)
+
+
+def _checked(schemes: Schemes) -> Schemes:
+    if not isinstance(schemes, st.SearchStrategy):
+        raise InputError(
+            f"schemes must be a strategy, such as st.just(Scheme(4, 2)), not {schemes!r:.80}"
+        )
+    return schemes.map(_a_scheme)
+
+
+def _a_scheme(scheme: Scheme) -> Scheme:
+    require_kind("what the strategy `schemes` draws", scheme, Scheme)
+    return scheme
 
 
 @frozen
@@ -172,7 +189,7 @@ def _arbitrary(draw: st.DrawFn, schemes: Schemes) -> Topology:
 def _damaged(draw: st.DrawFn, shapes: Topologies) -> Topology:
     topology = draw(shapes)
     instances = list(topology.instances)
-    for _ in range(draw(st.integers(1, 6))):
+    for step in range(draw(st.integers(1, 6))):
         which = draw(st.integers(0, len(instances) - 1))
         disks = list(instances[which].disks)
         bay = draw(st.integers(0, len(disks) - 1))
@@ -180,9 +197,13 @@ def _damaged(draw: st.DrawFn, shapes: Topologies) -> Topology:
         if harm == "disk":
             disks[bay] = evolve(disks[bay], state=draw(_other_than_first(get_args(DiskState))))
         elif harm == "fill":
-            disks[bay] = evolve(disks[bay], used=disks[bay].size // draw(st.integers(1, 3)))
-        elif which:  # The first instance stays, as a topology needs one.
-            state = draw(_other_than_first(get_args(InstanceState)))
+            # A disk that is partly filled is no damage, but changes which stand-in is best.
+            used = disks[bay].size // (draw(st.integers(1, 3)) if step else 1)
+            disks[bay] = evolve(disks[bay], used=max(used, disks[bay].used))
+        else:
+            # The first instance is never expelled, as a topology needs one.
+            states = get_args(InstanceState) if which else ("online", "offline")
+            state: InstanceState = draw(_other_than_first(states))
             instances[which] = evolve(instances[which], state=state)
         instances[which] = evolve(instances[which], disks=disks)
     return evolve(topology, instances=instances)
@@ -200,6 +221,11 @@ def _refused(draw: st.DrawFn, reason: Reason, schemes: Schemes) -> Topology:
     if reason == "not_enough_domains":
         hosts, disks = draw(st.integers(1, scheme.width - 1)), _disks([0])
     elif reason == "not_enough_instances":
+        if scheme.k <= scheme.m:
+            raise InputError(
+                f"{scheme} is never refused with not_enough_instances, as the two domains that "
+                "make a site spread are enough for it; give only schemes with k above m"
+            )
         hosts, disks = draw(st.integers(2, _fewest_domains(scheme) - 1)), _disks(range(scheme.k))
     else:
         hosts = _fewest_domains(scheme) + draw(st.integers(0, 3))
