@@ -32,7 +32,7 @@ def pool_refusal(pool: Pool) -> Refusal | None:
 
     scheme = pool.tier.scheme
     seats = [seat for owner in owners if owner.domain.labels for seat in owner.seats]
-    have = usable_domains(seats, scheme.width)
+    have = len({seat.disk_domain for seat in seats})
     if undeclared:
         message = (
             f"A spread group needs to know which instances fail together: declare a "

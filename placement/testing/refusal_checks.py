@@ -87,9 +87,7 @@ def _mistakes(refusal: Refusal, due: _Due) -> Iterator[str]:
     if refusal.reason != due.reason:
         yield f"has the reason {refusal.reason}, not {due.reason}"
         return
-    # Where only declarations are missing, any count that is enough tells the truth.
-    enough = due.want and min(refusal.have or 0, due.have or 0) >= due.want
-    if refusal.have != due.have and not enough:
+    if refusal.have != due.have:
         yield f"says have={refusal.have}, not {due.have}"
     if refusal.want != due.want:
         yield f"says want={refusal.want}, not {due.want}"

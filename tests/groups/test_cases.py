@@ -282,3 +282,8 @@ def test_l5_rooms_are_kept_safe_when_host_names_repeat():
     labels = [{"room": room, "rack": rack, "host": host} for room, rack in places for host in "ab"]
     topology = cluster("2+1", *(server(i, **each) for i, each in enumerate(labels, 1)))
     assert all(spread_over(topology, group, "room") == [1, 1, 1] for group in plan(topology).groups)
+
+
+def test_r2_counts_every_declared_disk_domain_even_past_the_width():
+    [refusal] = plan(cluster("1+1", server(1, "abc", host="n1"), server(2))).refusals
+    assert (refusal.reason, refusal.have, refusal.want) == ("not_enough_domains", 3, 2)
