@@ -26,7 +26,7 @@ def check_map(
     """List the rules that a map over `nodes` breaks, whatever code made it.
 
     V2, B1, B2 and B4's evenness are always checked. With the map `before`, so are B3, the rest of
-    B4, and that no vbucket is lost without cause (B7), in time that grows with copies times nodes.
+    B4, and that no vbucket is lost without cause (B7), in time that grows with the nodes squared.
     A rule is judged only if the earlier ones hold. Otherwise lost vbuckets are passed over.
     """
     nodes = in_order(nodes)
@@ -181,17 +181,28 @@ def _check_copies(
     zone_of: dict[str | None, int] = {n.name: z for z, zone in enumerate(zones) for n in zone}
     bounds = _zone_bounds(zones, len(pairs[0][1]))
     new_copy = len(pairs) + 2
-    handovers: Handovers = {}
+    # Sets of nodes are the bits of an int, as every copy of every vbucket needs one.
+    bit = {name: 1 << number for number, name in enumerate(zone_of)}
+    zone_bits = [sum(bit[node.name] for node in zone) for zone in zones]
+    everyone = sum(zone_bits)
+    takers: dict[tuple[str | None, int], int] = defaultdict(int)  # By the giver and the cost.
     for old, chain in pairs:
-        cost = {name: int(name != old[0]) if name in old else new_copy for name in zone_of}
+        cost = {name: int(name != old[0]) for name in old if name in bit}
         counts = Counter(zone_of[name] for name in chain)
+        full = sum(zone_bits[zone] for zone, count in counts.items() if count == bounds[zone][1])
+        holders, old_holders = (sum(bit[name] for name in names) for names in (chain, cost))
         for giver in chain:
-            here = zone_of[giver]
-            may_leave = counts[here] > bounds[here][0]
-            for taker, there in zone_of.items():
-                fits = there == here or (may_leave and counts[there] < bounds[there][1])
-                if fits and taker not in chain:
-                    _offer(handovers, giver, taker, cost[taker] - cost[giver])
+            here, saved = zone_of[giver], cost.get(giver, new_copy)
+            elsewhere = everyone & ~full if counts[here] > bounds[here][0] else 0
+            fitting = (zone_bits[here] | elsewhere) & ~holders
+            takers[giver, new_copy - saved] |= fitting & ~old_holders
+            for taker in cost:
+                takers[giver, cost[taker] - saved] |= fitting & bit[taker]
+    handovers: Handovers = {}
+    for (giver, extra), bits in takers.items():
+        for taker in zone_of if bits else ():
+            if bits & bit[taker]:
+                _offer(handovers, giver, taker, extra)
     for name, share in shares.items():
         if load[name] < share:
             handovers[name, None] = 0
