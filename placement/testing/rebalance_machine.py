@@ -121,9 +121,6 @@ class SimulatedDisk:
             log.flushed = upto
 
 
-Disk = SimulatedDisk
-
-
 @attrs.frozen
 class Machine:
     """All that a node may touch. Only `disk` outlives a restart."""

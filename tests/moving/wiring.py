@@ -2,7 +2,7 @@
 
 from random import Random
 
-from placement.testing.rebalance_machine import Disk
+from placement.testing.rebalance_machine import SimulatedDisk
 from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import (
     Mover,
@@ -45,7 +45,7 @@ class Wiring:
         self.log.clear()
 
     def install(self, name, records):
-        self.disks[name] = Disk(lambda weight: None)
+        self.disks[name] = SimulatedDisk(lambda weight: None)
         self.disks[name].records.update((save.key, save.text) for save in records)
         self.restart(name)
 
