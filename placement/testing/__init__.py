@@ -4,8 +4,9 @@ from placement.testing.cluster_checks import check_change, check_cluster, check_
 from placement.testing.failure_strategies import failure_sequences
 from placement.testing.group_checks import check_groups
 from placement.testing.life_model import ModelStore
-from placement.testing.life_simulator import SimulatedStore, simulate_life
+from placement.testing.life_simulator import simulate_life
 from placement.testing.life_steps import Step, life_schedule
+from placement.testing.life_store import SimulatedStore
 from placement.testing.life_watch import WatchedCluster
 from placement.testing.map_checks import check_map, fair_shares
 from placement.testing.map_strategies import membership_changes, node_lists, vbucket_maps

@@ -1,73 +1,28 @@
-"""Put a store through a failure sequence, and judge it by the rules after every step.
-
-A fault is skipped if it would leave an object with fewer than `k` fragments, so any object that
-cannot be read back is the store's fault, or the library's.
-"""
+"""Put a store through a failure sequence, and judge it by the rules after every step."""
 
 from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Iterable
 
 from attrs import evolve
 
 from placement.groups.life import events
-from placement.groups.life.cluster import Cluster
 from placement.groups.life.rows import Row
 from placement.groups.life.values import DiskId, Extents
 from placement.testing.cluster_checks import check_snapshot
+from placement.testing.life_faults import Faults, one_of
 from placement.testing.life_probes import blindfolds, inline_size, must_store, probe_size
 from placement.testing.life_settled import check_rest
 from placement.testing.life_snapshot import Snapshot
 from placement.testing.life_steps import MOST_PICK, Step
-from placement.testing.life_terms import site_and_domain
+from placement.testing.life_store import SimulatedStore
 from placement.testing.life_watch import WatchedCluster
 from placement.testing.violation import Violation
 from placement.topology.errors import require_kind, several
-from placement.topology.values import DiskState, InstanceState
 
-Option = TypeVar("Option")
 LARGEST_OBJECT_IN_STRIPES = 5
-
-
-class SimulatedStore(Protocol):
-    """What the simulator needs of a store. Wrap your own in these methods."""
-
-    @property
-    def cluster(self) -> Cluster:
-        """The store's state. Make it a `WatchedCluster` to have each event judged too."""
-
-    def put(self, name: str, data: bytes, acknowledge: Callable[[], None]) -> None:
-        """Start to store an object under a new name. Call `acknowledge` if and when it is safe."""
-
-    def get(self, name: str) -> bytes:
-        """Read an object from the shares that `locate` gives now, and from no cache."""
-
-    def delete(self, name: str) -> None:
-        """Delete an acknowledged object."""
-
-    def send(self, event: events.Event) -> None:
-        """Pass an event to the cluster."""
-
-    def wipe(self, disk: DiskId) -> None:
-        """Destroy what a disk holds. The event that says so comes next."""
-
-    def corrupt(self, name: str, pick: int) -> None:
-        """Damage one fragment of an object, and then scrub it."""
-
-    def work(self, amount: int | None) -> None:
-        """Do that much of the pending work and repairs, or all of it."""
-
-    def wait(self, seconds: float) -> None:
-        """Let time pass."""
-
-    def restart(self) -> None:
-        """Lose all that is in memory, and start again from what was stored."""
-
-    def extents(self) -> Mapping[tuple[DiskId, int, int], Extents]:
-        """Return what the disks really hold, by disk, group and the share's serial."""
 
 
 class LifeSimulation:
@@ -88,18 +43,23 @@ class LifeSimulation:
             return found
         if not self._view.tiers:
             return self.finish()
-        getattr(self, f"_{step.kind}")(step.pick)
+        of_objects = {"put": self._put, "delete": self._delete, "corrupt": self._corrupt}
+        (of_objects.get(step.kind) or getattr(self._faults, step.kind))(step.pick)
         return self._judge([step.pick])
 
     def finish(self) -> list[Violation]:
         """Bring back what is away, and check that the store settles, serves and has its data."""
-        while self._instances("offline") or self._disks("unreachable", "maintenance"):
-            self._online(0)
-            self._revive(0, "unreachable", "maintenance")
+        while self._faults.instances("offline") or self._faults.disks("unreachable", "maintenance"):
+            self._faults.online(0)
+            self._faults.revive(0, "unreachable", "maintenance")
             self._look()
         if not self._view.tiers:
             return [Violation("S1", "there is no cluster: the store never sent Form")]
         return self._settle() or self._check_service() or self._check_fragments()
+
+    @property
+    def _faults(self) -> Faults:
+        return Faults(self.store, self._view)
 
     def _look(self) -> None:
         self._view = Snapshot(self.store.cluster.rows(), self._view)
@@ -123,13 +83,13 @@ class LifeSimulation:
 
     def _mend(self) -> None:
         """Replace all that is lost, as an operator would when writes fail."""
-        for disk in self._disks():
+        for disk in self._faults.disks():
             if self._view.leaving(disk) or self._view.disks[disk].limit is not None:
                 self.store.send(events.DiskChanged(disk, "active"))
-        for add in self._successor, self._new_disk:
+        for add in Faults.successor, Faults.new_disk:
             for _ in range(len(self._view.disks)):
                 before = self._view.disks.keys()
-                add(0)
+                add(self._faults, 0)
                 self._look()
                 if self._view.disks.keys() == before:
                     break
@@ -225,21 +185,9 @@ class LifeSimulation:
         return name
 
     def _delete(self, pick: int) -> None:
-        for name in _one_of(list(self.acknowledged), pick):
+        for name in one_of(list(self.acknowledged), pick):
             self._undeleted[len(self.acknowledged.pop(name))] -= 1
             self.store.delete(name)
-
-    def _work(self, pick: int) -> None:
-        self.store.work(1 + pick % 60)
-
-    def _wait(self, pick: int) -> None:
-        self.store.wait(0.5 + pick % 4)
-
-    def _restart(self, _: int) -> None:
-        self.store.restart()
-
-    def _restore(self, _: int) -> None:
-        self.store.send(events.RestorePlacement())
 
     def _corrupt(self, pick: int) -> None:
         view = self._view
@@ -251,100 +199,8 @@ class LifeSimulation:
         if calm and all(
             len(disks) > view.k(row) for row, disks in zip(view.stored, here, strict=True)
         ):
-            for name in _one_of(list(self.acknowledged), pick):
+            for name in one_of(list(self.acknowledged), pick):
                 self.store.corrupt(name, pick)
-
-    def _lose(self, disks: Sequence[DiskId], event: events.Event) -> None:
-        view = self._view
-        for row in view.stored:
-            group = view.groups[row.group]
-            # A member may be switched at any moment, so it is only as safe as its successor.
-            switching = {
-                group.members[m.share.fragment] for m in group.moves if m.share.disk in disks
-            }
-            if len(set(view.holders(row)).difference(disks, switching)) < view.k(row):
-                return
-        for disk in disks:
-            self.store.wipe(disk)
-        self.store.send(event)
-
-    def _disks(self, *states: DiskState) -> list[DiskId]:
-        view = self._view
-        present = (disk for disk in sorted(view.disks) if view.condition(disk) != "gone")
-        return [disk for disk in present if not states or view.disks[disk].disk.state in states]
-
-    def _instances(self, *states: InstanceState) -> list[tuple[str, int]]:
-        rows = self._view.instances
-        return [key for key in sorted(rows) if rows[key].instance.state in states]
-
-    def _fail_disk(self, pick: int) -> None:
-        for disk in _one_of(self._disks(), pick):
-            self._lose([disk], events.DiskChanged(disk, "failed"))
-
-    def _remove_disk(self, pick: int) -> None:
-        for disk in _one_of(self._disks(), pick) if len(self._disks()) > 1 else ():
-            self._lose([disk], events.DiskRemoved(disk))
-
-    def _drain_disk(self, pick: int) -> None:
-        for disk in _one_of(self._disks("active"), pick):
-            self.store.send(events.DiskChanged(disk, "draining"))
-
-    def _disk_away(self, pick: int) -> None:
-        for disk in _one_of(self._disks("active"), pick):
-            self.store.send(events.DiskChanged(disk, "maintenance" if pick % 2 else "unreachable"))
-
-    def _disk_back(self, pick: int) -> None:
-        self._revive(pick, "unreachable", "maintenance", "draining")
-
-    def _revive(self, pick: int, *states: DiskState) -> None:
-        for disk in _one_of(self._disks(*states), pick):
-            self.store.send(events.DiskChanged(disk, "active"))
-
-    def _new_disk(self, pick: int) -> None:
-        view = self._view
-        latest = {(disk.instance, disk.name): disk for disk in sorted(view.disks)}
-        empty_bays = [
-            disk
-            for disk in latest.values()
-            if view.condition(disk) == "gone" and view.host(disk).instance.state != "expelled"
-        ]
-        for old in _one_of(empty_bays, pick):
-            disk = evolve(view.disks[old].disk, state="active")
-            self.store.send(events.DiskAdded(old.instance, disk, old.incarnation + 1))
-
-    def _offline(self, pick: int) -> None:
-        for name, incarnation in _one_of(self._instances("online"), pick):
-            self.store.send(events.InstanceChanged(name, "offline", incarnation))
-
-    def _online(self, pick: int) -> None:
-        for name, incarnation in _one_of(self._instances("offline"), pick):
-            self.store.send(events.InstanceChanged(name, "online", incarnation))
-
-    def _disks_of(self, name: str, incarnation: int) -> list[DiskId]:
-        rows = self._view.disks.values()
-        return [row.id for row in rows if (row.id.instance, row.holder) == (name, incarnation)]
-
-    def _expel(self, pick: int) -> None:
-        live = self._instances("online", "offline")
-        for name, incarnation in _one_of(live, pick) if len(live) > 1 else ():
-            event = events.InstanceChanged(name, "expelled", incarnation)
-            self._lose(self._disks_of(name, incarnation), event)
-
-    def _successor(self, pick: int) -> None:
-        view = self._view
-        taken = {(site_and_domain(row.instance)[0], row.position) for row in view.live.values()}
-        vacant = [
-            row
-            for (name, number), row in sorted(view.instances.items())
-            if name not in view.live
-            and (name, number + 1) not in view.instances
-            and (site_and_domain(row.instance)[0], row.position) not in taken
-        ]
-        for row in _one_of(vacant, pick):
-            had = (view.disks[d].disk for d in self._disks_of(row.instance.name, row.incarnation))
-            disks = {disk.name: evolve(disk, state="active") for disk in had}
-            instance = evolve(row.instance, disks=disks.values(), state="online")
-            self.store.send(events.Joined(instance, row.incarnation + 1))
 
 
 def simulate_life(store: SimulatedStore, steps: Iterable[Step]) -> list[Violation]:
@@ -356,7 +212,3 @@ def simulate_life(store: SimulatedStore, steps: Iterable[Step]) -> list[Violatio
                 evolve(each, message=f"{each.message} (step {number}: {step})") for each in found
             ]
     return simulation.finish()
-
-
-def _one_of(options: Sequence[Option], pick: int) -> list[Option]:
-    return [options[pick % len(options)]] if options else []
