@@ -79,14 +79,15 @@ class Filling:
 
         A running cluster picks a group's disks while other groups are still open and hold spares.
         Each disk may then end with its spare extents unused, and the last group may find no place.
+        Without spares that part would be nothing, though the order matters as much.
         """
         tier, used = self.pool.tier, self.chooser.fullness.used
         groups = spares = 0
         for cell in self.pool.cells:
             disks = sum(used[seat.index] > seat.disk.used for seat in cell)
             if disks > tier.scheme.width or (disks and self.pool.layout == "spread"):
-                groups += 1
-                spares += disks * tier.spare_extents
+                groups += 1 if tier.spare_extents else 2
+                spares += disks * max(1, tier.spare_extents)
         stripes = groups * stripes_in(tier, tier.member_bytes // tier.extent_bytes)
         stripes += -(-spares // tier.scheme.width) * stripes_in(tier, 1)
         return min(stripes * tier.stripe_size, self._stored_bytes // 2)

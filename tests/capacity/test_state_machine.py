@@ -96,6 +96,20 @@ def test_what_is_promised_is_stored_with_few_groups_on_a_disk(topology, turn):
     assert tier.usable_bytes <= Embedder(topology).fill(turn) <= tier.bound_bytes
 
 
+@pytest.mark.parametrize(
+    ("hosts", "racks"),
+    [
+        ([[21], [50, 43], [43, 58], [29, 60], [31, 45, 47], [27, 57, 54, 18, 40]], 0),
+        ([[136], [90, 22], [101, 68, 111, 97, 115], [109, 102], [88, 124, 42, 116, 68]], 3),
+    ],
+)
+def test_without_spares_the_order_of_writes_costs_more_than_one_group(hosts, racks):
+    topology = toy("2+1", hosts, racks, spare_extents=0)
+    (tier,) = capacity(topology).tiers
+    one_group_less = tier.usable_bytes + tier.margin_bytes - 12 * STRIPE
+    assert tier.usable_bytes <= Embedder(topology).fill(1) < one_group_less
+
+
 def test_c6_a_disk_too_small_for_its_first_groups_stalls_a_new_cluster():
     """Three first groups of 4 extents each are planned on every disk."""
     enough, short = (toy("2+1", [[size], *[[60]] * 4]) for size in (12, 3))
