@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import count
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from placement.capacity import capacity, what_if
@@ -88,7 +88,6 @@ def test_many_owners_store_about_that_and_never_pass_the_bound(scheme, hosts, tu
     assert stored == pytest.approx(tier.usable_bytes + tier.margin_bytes, rel=0.03)
 
 
-@settings(max_examples=40)
 @given(toys(), st.sampled_from([1, 3, 12]))
 def test_what_is_promised_is_stored_with_few_groups_on_a_disk(topology, turn):
     (tier,) = capacity(topology).tiers

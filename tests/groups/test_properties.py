@@ -81,7 +81,7 @@ def test_l5_racks_are_safe_whenever_some_choice_of_hosts_is(topology):
 
 
 @pytest.mark.parametrize("reason", get_args(Reason))
-@settings(max_examples=20)
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_refusals_give_their_reason(reason, data):
     topology = data.draw(refused_topologies(reason))
