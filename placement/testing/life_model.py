@@ -50,6 +50,8 @@ class ModelStore:
             self._do(self._jobs.pop(0), trouble=0)
 
     def send(self, event: events.Event) -> None:
+        if isinstance(event, events.InstanceChanged) and event.state == "expelled":
+            self._fence(event.name)
         outcome = self.cluster.step(event, self.now)
         self.history.append((event, self.now, outcome))
         self._jobs += [*outcome.actions, *outcome.follow_ups]
@@ -114,6 +116,15 @@ class ModelStore:
 
     def extents(self) -> Mapping[tuple[DiskId, int, int], Extents]:
         return {(s.disk, s.group, s.serial): held for s, held in self._extents.items()}
+
+    def _fence(self, owner: str) -> None:
+        """Stop an owner's writes to disks: its heir will give those blocks to other objects."""
+        owned = {group.row.id for group in self.cluster.groups(owner)}
+        self._jobs = [
+            job
+            for job in self._jobs
+            if not (isinstance(job, actions.Location) and job.row.group in owned)
+        ]
 
     def _tell_all(self, event: Callable[[str], events.Event]) -> None:
         for name in sorted(self._names.union(self.cluster.owners())):

@@ -27,7 +27,7 @@ class SimulatedStore(Protocol):
         """Delete an acknowledged object."""
 
     def send(self, event: events.Event) -> None:
-        """Pass an event to the cluster."""
+        """Pass an event to the cluster. Before an expulsion, stop that owner's puts and repairs."""
 
     def wipe(self, disk: DiskId) -> None:
         """Destroy what a disk holds. The event that says so comes next."""

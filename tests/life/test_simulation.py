@@ -42,6 +42,13 @@ def test_seeded_schedules(kind):
             raise AssertionError(f"seed {seed}: {error!r:.300}") from error
 
 
+def test_the_model_fences_an_owner_that_it_expels():
+    """Unfenced, this owner's late put lands on blocks that its heir has given out again."""
+    seed = 25862
+    store = ModelStore(TOPOLOGIES[seed % len(TOPOLOGIES)], seed)
+    assert simulate_life(store, life_schedule(seed, 120)) == []
+
+
 class Life(RuleBasedStateMachine):
     @initialize(topology=st.sampled_from(TOPOLOGIES), seed=st.integers(0, 99))
     def form(self, topology, seed):

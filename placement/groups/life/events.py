@@ -56,7 +56,10 @@ class Joined:
 
 @frozen
 class InstanceChanged:
-    """An instance went `offline`, came `online`, or was `expelled`, which is final."""
+    """An instance went `offline`, came `online`, or was `expelled`, which is final.
+
+    Stop its puts and repairs before you expel it: its heir gives their blocks to other objects.
+    """
 
     name: str
     state: InstanceState
