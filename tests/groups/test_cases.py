@@ -287,3 +287,18 @@ def test_l5_rooms_are_kept_safe_when_host_names_repeat():
 def test_r2_counts_every_declared_disk_domain_even_past_the_width():
     [refusal] = plan(cluster("1+1", server(1, "abc", host="n1"), server(2))).refusals
     assert (refusal.reason, refusal.have, refusal.want) == ("not_enough_domains", 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("short", "advice", "mended"),
+    [
+        (hosts("4+2", 4, "a"), "add 2 more, as new hosts", hosts("4+2", 6, "a")),
+        (hosts("8+2", 2, "abcdef"), "add instances in 3 more", hosts("8+2", 5, "abcdef")),
+        (hosts("4+2", 1, "abcd"), "give it 2 more", hosts("4+2", 1, "abcdef")),
+    ],
+    ids=["disk domains", "hosts", "the owner's disks"],
+)
+def test_a_refusal_says_how_many_to_add_and_that_is_enough(short, advice, mended):
+    [refusal] = plan(short).refusals
+    assert advice in refusal.message
+    assert plan(mended).refusals == ()
