@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from placement.groups.life.rows import ErrandRow, GroupRow, ObjectRow, RestingRow
 from placement.testing.life_snapshot import Snapshot
-from placement.testing.life_terms import quorum_of
+from placement.testing.terms import quorum_of
 from placement.testing.violation import Violation
 
 _ARROWS = {("new", "active"), ("new", "draining"), ("active", "sealed"), ("sealed", "draining")}

@@ -15,7 +15,7 @@ from placement.groups.life import events
 from placement.groups.life.values import DiskId
 from placement.testing.life_snapshot import Snapshot
 from placement.testing.life_store import SimulatedStore
-from placement.testing.life_terms import site_and_domain
+from placement.testing.terms import site_and_domain
 from placement.topology.values import DiskState, InstanceState
 
 Option = TypeVar("Option")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from placement.groups.life.rows import GroupRow, SpaceRow
 from placement.groups.life.values import DiskId
 from placement.testing.life_snapshot import Snapshot
-from placement.testing.life_terms import quorum_of, site_and_domain
+from placement.testing.terms import quorum_of, site_and_domain
 
 
 def probe_size(view: Snapshot) -> int:

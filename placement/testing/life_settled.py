@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from placement.groups.life.rows import ErrandRow, GroupRow, InstanceRow, WaitingRow
 from placement.groups.life.values import DiskId
 from placement.testing.life_snapshot import Snapshot
-from placement.testing.life_terms import site_and_domain
+from placement.testing.terms import site_and_domain
 from placement.testing.violation import Violation
 
 

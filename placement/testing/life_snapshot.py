@@ -20,9 +20,8 @@ from placement.groups.life.rows import (
     TierRow,
 )
 from placement.groups.life.values import DiskId
-from placement.testing.life_terms import Labels, site_and_domain, sizes_of
+from placement.testing.terms import Labels, plain, site_and_domain, sizes_of
 from placement.topology.positions import Position
-from placement.topology.values import plain
 
 Kind = TypeVar("Kind")
 _FRAME = SettingsRow, TierRow, InstanceRow, DiskRow

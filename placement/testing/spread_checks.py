@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from placement.testing.survey import Labels, Spot, Stock
+from placement.testing.survey import Spot, Stock
+from placement.testing.terms import Labels
 from placement.testing.violation import Broken
 
 

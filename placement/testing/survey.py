@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,12 +10,10 @@ from itertools import combinations
 
 from attrs import frozen
 
+from placement.testing.terms import Labels, plain, site_and_domain, sizes_of
 from placement.topology.positions import Position
 from placement.topology.tiers import Tier
 from placement.topology.values import Disk, Instance, Topology
-
-Labels = frozenset[tuple[str, str]]
-_KIB, _MIB = 2**10, 2**20
 
 
 @frozen
@@ -149,13 +146,13 @@ def survey(topology: Topology) -> dict[tuple[str, str], Stock]:
     """Return the stock of every site and tier that has one."""
     tiers = {tier.name: tier for tier in topology.tiers}
     live = [each for each in topology.instances if each.state != "expelled"]
-    several_sites = len({_site(each) for each in live}) > 1
-    replicas = Counter((_site(each), each.replicaset) for each in live)
+    several_sites = len({site_and_domain(each)[0] for each in live}) > 1
+    replicas = Counter((site_and_domain(each)[0], each.replicaset) for each in live)
     replicated = not several_sites and (topology.replication_factor or max(replicas.values())) > 1
 
     def place(instance: Instance) -> tuple[str, str, int | None]:
         """P1, after the site."""
-        site, digits = _site(instance), re.fullmatch(r".+_([0-9]+)", instance.name)
+        site, digits = site_and_domain(instance)[0], re.fullmatch(r".+_([0-9]+)", instance.name)
         numbered = replicated or replicas[site, instance.replicaset] > 1
         return site, instance.replicaset, int(digits[1]) if digits and numbered else None
 
@@ -165,9 +162,9 @@ def survey(topology: Topology) -> dict[tuple[str, str], Stock]:
         site, replicaset, number = place(instance)
         if instance.state == "expelled" and (site, replicaset, number) in filled:
             continue
-        domain = _domain(instance)
+        _, domain = site_and_domain(instance)
         for disk in instance.disks:
-            position = Position(replicaset, number, _plain(disk.subdomain))
+            position = Position(replicaset, number, plain(disk.subdomain))
             why = _hindrance(instance, disk, tiers[disk.tier])
             spot = Spot(instance.name, disk.name, position, domain, disk.size, disk.used, why)
             found.setdefault((site, disk.tier), []).append(spot)
@@ -180,24 +177,6 @@ def survey(topology: Topology) -> dict[tuple[str, str], Stock]:
             k, m, size = tiers[name].scheme.k, tiers[name].scheme.m, _group_bytes(tiers[name])
             stocks[site, name] = Stock(present, vacant, k, m, size, several_sites)
     return stocks
-
-
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().casefold()
-
-
-def _labels(instance: Instance) -> dict[str, str]:
-    return {_plain(label): _plain(value) for label, value in instance.failure_domain}
-
-
-def _site(instance: Instance) -> str:
-    return _labels(instance).get("dc", "default")
-
-
-def _domain(instance: Instance) -> Labels:
-    labels = _labels(instance)
-    prefix = f"{labels.pop('dc')}-" if "dc" in labels else ""
-    return frozenset((label, value.removeprefix(prefix)) for label, value in labels.items())
 
 
 def _order(position: Position) -> tuple[list[tuple[str, int]], str, int, str]:
@@ -215,23 +194,10 @@ def _hindrance(instance: Instance, disk: Disk, tier: Tier) -> str | None:
         return f"disk_{disk.state}"
     if (instance.state, disk.state) != ("online", "active"):
         return "held_back"
-    # A member starts with one extent and its spares, for small blocks and for large ones.
-    extents = (disk.size - disk.used) // _extent(tier)
-    return "position_full" if extents < 2 + 2 * tier.spare_extents else None
-
-
-def _large_block(tier: Tier) -> int:
-    """A fragment of a full stripe, with 4 KiB of headroom and as much again for every 15 MiB."""
-    fragment = (tier.stripe_size + tier.scheme.k - 1) // tier.scheme.k
-    return fragment + 4 * _KIB + fragment // (15 * _MIB) * 4 * _KIB
-
-
-def _extent(tier: Tier) -> int:
-    """An extent holds at least one block of either class."""
-    return max(tier.extent_size, _large_block(tier), 2 * tier.inline_max)
+    return "position_full" if disk.size - disk.used < sizes_of(tier).joining else None
 
 
 def _group_bytes(tier: Tier) -> int:
     """The whole extents that hold one fragment of each stripe of a full group."""
-    stripes, per_extent = tier.pg_size_max // tier.stripe_size, _extent(tier) // _large_block(tier)
-    return max(1, (stripes + per_extent - 1) // per_extent) * _extent(tier)
+    stripes, sizes = tier.pg_size_max // tier.stripe_size, sizes_of(tier)
+    return max(1, -(-stripes // sizes.large_per_extent)) * sizes.extent

@@ -16,7 +16,7 @@ from placement.groups.life.rows import (
     TierRow,
     WaitingRow,
 )
-from placement.testing import life_snapshot, life_terms
+from placement.testing import life_snapshot, terms
 from placement.testing.cluster_checks import (
     check_change,
     check_cluster,
@@ -286,7 +286,7 @@ def test_the_checkers_derive_their_own_terms(monkeypatch, name):
     driver.write()
     before = driver.cluster.rows()
     life_snapshot._place.cache_clear()
-    life_terms.sizes_of.cache_clear()
+    terms.sizes_of.cache_clear()
     monkeypatch.delattr(f"placement.{name}")
     assert check_cluster(before) + check_settled(before) + check_change(before, before) == []
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
 from placement.topology.tiers import Tier
-from placement.topology.values import Instance, plain
+from placement.topology.values import Instance
 
 Labels = frozenset[tuple[str, str]]
 
@@ -24,6 +25,7 @@ class Sizes(NamedTuple):
 
 @lru_cache(maxsize=1 << 8)
 def sizes_of(tier: Tier) -> Sizes:
+    """A large block has 4 KiB of headroom, and as much again for every 15 MiB of its shard."""
     shard = -(-tier.stripe_size // tier.scheme.k)
     large = shard + 4096 + 4096 * (shard // (15 << 20))
     small = 2 * tier.inline_max if tier.inline_max else 4096
@@ -37,6 +39,10 @@ def quorum_of(tier: Tier) -> int:
     k, m = tier.scheme.k, tier.scheme.m
     tolerance = min(1, m - 1) if tier.write_tolerance is None else tier.write_tolerance
     return k + max(0, m - tolerance)
+
+
+def plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def site_and_domain(instance: Instance) -> tuple[str, Labels]:
