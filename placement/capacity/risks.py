@@ -13,7 +13,7 @@ from placement.capacity.models import Assumptions, Risk, log_sum, risk
 from placement.capacity.stock import Stock, fillings, stocks_in
 from placement.capacity.work import Progress, part
 from placement.groups.values import Refusal
-from placement.topology.errors import InputError, require_kind, require_whole, several, whole
+from placement.topology.errors import InputError, require_kind, several, whole_between
 from placement.topology.tiers import Scheme, parse_scheme
 from placement.topology.values import Topology
 
@@ -76,12 +76,11 @@ def durability(
     `executor` if there is one. `fill` is as in `what_if`.
     """
     require_kind("the topology", topology, Topology)
-    require_whole("trials", trials := whole("trials", trials), 1, MAX_TRIALS)
+    trials = whole_between("trials", trials, 1, MAX_TRIALS)
     sizes = None
     if failures is not None:
-        sizes = sorted({whole("failures", size) for size in several("failures", failures)})
-    for size in sizes or ():
-        require_whole("failures", size, 1, MAX_FAILURES)
+        given = several("failures", failures)
+        sizes = sorted({whole_between("failures", size, 1, MAX_FAILURES) for size in given})
     parity = max(tier.scheme.m for tier in topology.tiers)
     if trials * (drawn := sum(_usual_sizes(parity) if sizes is None else sizes)) > MAX_DISKS_DRAWN:
         raise InputError(

@@ -22,7 +22,7 @@ from placement.capacity.domains import FailureDomain, every_domain, with_states
 from placement.capacity.stock import Stock, fillings, stocks_in
 from placement.capacity.work import Progress, part, run_all
 from placement.groups.values import Member, Refusal
-from placement.topology.errors import require_kind, require_whole, whole
+from placement.topology.errors import require_kind, whole_between
 from placement.topology.values import Topology
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def sweep(
     `bandwidth` are as in `what_if`.
     """
     require_kind("the topology", topology, Topology)
-    require_whole("worst", worst := whole("worst", worst), 0)
+    worst = whole_between("worst", worst, 0)
     rate = parse_bandwidth(bandwidth)
     held = stocks_in(topology, fillings(topology), fill, part(progress, 0, 2))
     return sweep_stocks(topology, held, worst, rate, executor, part(progress, 1, 2))

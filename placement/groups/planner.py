@@ -11,7 +11,7 @@ from placement.groups.pool import Holder, Pool, pools
 from placement.groups.survival import survival
 from placement.groups.tier_checks import missed_checks
 from placement.groups.values import Group, MissedCheck, Plan, Refusal, Survival
-from placement.topology.errors import InputError, require_kind, require_whole, whole
+from placement.topology.errors import InputError, require_kind, whole_between
 from placement.topology.values import Topology
 
 MAX_PLANNED_MEMBERS = 3_000_000
@@ -23,7 +23,7 @@ def plan(topology: Topology, groups: int = 1) -> Plan:
     What cannot be placed is not an error: it is listed in the plan's `refusals`.
     """
     require_kind("the topology", topology, Topology)
-    require_whole("groups", groups := whole("groups", groups), 1)
+    groups = whole_between("groups", groups, 1)
     all_pools = pools(topology)
     _refuse_oversized(all_pools, groups)
     planned: list[Group] = []
@@ -49,7 +49,7 @@ def plan_group(
 ) -> Group | Refusal:
     """Return group `n` of one owner's chain, just as `plan` has it, or why there is none."""
     require_kind("the topology", topology, Topology)
-    require_whole("n", n := whole("n", n), 0)
+    n = whole_between("n", n, 0)
     chooser, holder = _chain_of(topology, owner, tier)
     if seats := chooser.as_planned(holder, n):
         return chooser.group(holder, n, seats)

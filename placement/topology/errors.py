@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import TypeVar
 
 T = TypeVar("T")
+MOST_WHOLE = 2**63 - 1
 
 
 class InputError(ValueError):
@@ -24,7 +25,7 @@ class InputError(ValueError):
         self.path = path
 
 
-def require_whole(field: str, value: object, least: int, most: int = 2**63 - 1) -> None:
+def require_whole(field: str, value: object, least: int, most: int = MOST_WHOLE) -> None:
     if type(value) is not int or not least <= value <= most:
         raise InputError(
             f"{field} must be a whole number from {least} to {most:,}, not {value!r}", (field,)
@@ -56,6 +57,12 @@ def whole(what: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputError(f"{what} must be a whole number, not {value!r:.80}")
     return int(value)
+
+
+def whole_between(what: str, value: object, least: int, most: int = MOST_WHOLE) -> int:
+    number = whole(what, value)
+    require_whole(what, number, least, most)
+    return number
 
 
 def several(what: str, values: Iterable[T]) -> Iterable[T]:
