@@ -28,9 +28,15 @@ def read_file(path: str, parse: Callable[[str], Value], limit: int = MAX_FILE_BY
 
 def refuse_overwriting(option: str, path: str | None, *others: str | None) -> None:
     """Refuse an output that is one of the command's other files."""
-    taken = [os.path.realpath(other) for other in others if other and other != "-"]
-    if path and path not in ("-", os.devnull) and os.path.realpath(path) in taken:
+    taken = [other for other in others if other and other != "-"]
+    if path and path not in ("-", os.devnull) and any(_same_file(path, each) for each in taken):
         raise InputError(f"{option} would overwrite {path}; give it a file of its own")
+
+
+def _same_file(one: str, other: str) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def read_topology(path: str) -> Topology:

@@ -66,3 +66,10 @@ def test_the_source_is_never_overwritten(stripeplan, tmp_path):
     ended = stripeplan("import", "csv", source, "--scheme", "1+1", "-o", "./disks.csv")
     assert (ended.status, source.read_text()) == (2, text)
     assert "would overwrite" in ended.err
+
+
+def test_nor_is_it_under_another_name(stripeplan, tmp_path):
+    (tmp_path / "disks.csv").write_text("host,size\na,8TB\nb,8TB\n")
+    (tmp_path / "link").hardlink_to(tmp_path / "disks.csv")
+    ended = stripeplan("import", "csv", "disks.csv", "--scheme", "1+1", "-o", "link")
+    assert (ended.status, "would overwrite" in ended.err) == (2, True)
