@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Literal, get_args
 
 from attrs import Factory, field, frozen
@@ -100,19 +101,19 @@ class Instance:
         """The declared labels in lower case, `dc` among them."""
         return {plain(label): plain(value) for label, value in self.failure_domain}
 
-    @property
+    @cached_property
     def site(self) -> str:
         """The `dc` label, or `default`."""
         return self.labels.get("dc", DEFAULT_SITE)
 
-    @property
+    @cached_property
     def domain(self) -> Pairs:
         """The instance domain: the labels without `dc`, their values without a `<dc>-` prefix."""
         labels = self.labels
         prefix = f"{labels.pop('dc')}-" if "dc" in labels else ""
         return tuple(sorted((label, value.removeprefix(prefix)) for label, value in labels.items()))
 
-    @property
+    @cached_property
     def number(self) -> int | None:
         """The digits after the last `_` of the name."""
         match = _NUMBERED.fullmatch(self.name)
