@@ -1,11 +1,15 @@
 """Print docs/api.md, from each package's `__all__` and the docstrings."""
 
 import inspect
+from collections import defaultdict
 from enum import Enum
 from functools import cached_property
 from importlib import import_module
+from typing import get_args
 
 from attrs import fields_dict, has
+
+from placement import groups
 
 PAGES = {
     "placement": "placement.md",
@@ -19,11 +23,28 @@ PAGES = {
     "placement.testing": "testing.md",
     "erasure": "codec.md",
 }
+# Embedders store or forward these and never build them, so the page only names them.
+FOLLOW_UPS = [
+    "Copied",
+    "Drain",
+    "DropMove",
+    "Grow",
+    "InUse",
+    "MakeCopy",
+    "NoGroup",
+    "OpenGroup",
+    "RetryDisk",
+    "Review",
+    "Seal",
+    "Switch",
+]
+ROW_PARTS = "Condition", "Contents", "EarlierTier", "FailedRepair", "MemberMove"
+ROWS = {row.__name__ for row in get_args(groups.Row)} - {"GroupRow", "ObjectRow"}
 HEADING = """# API reference
 
-Every public name, with the first paragraph of its docstring; `help()` has the rest. Modules that
-are not named here or elsewhere in this manual are private. [`erasure.pyeclib`](pyeclib.md) has
-the interface of `pyeclib.ec_iface`. `python docs/make_api.py` prints this page."""
+Every public name; `help()` has more on each. Modules that are not named here or elsewhere in this
+manual are private. [`erasure.pyeclib`](pyeclib.md) has the interface of `pyeclib.ec_iface`.
+`python docs/make_api.py` prints this page."""
 
 
 def summary(value):
@@ -63,11 +84,20 @@ def members(cls):
 def row(name, value):
     if inspect.isfunction(value):
         return f"| `{name}{parameters(value)}` | {summary(value)} |"
-    if not (inspect.isclass(value) and ours(value)):
-        return f"| `{name}` | A type, for annotations. |"
     constructed = ours(value.__init__) or hasattr(value, "_fields")
     tail = f" Has {listed}." if (listed := ", ".join(members(value))) else ""
     return f"| `{name}{parameters(value) if constructed else ''}` | {summary(value)}{tail} |"
+
+
+def only_named_as(name, value):
+    """Return the heading under which a name is listed without a row, if it is."""
+    if not (inspect.isfunction(value) or inspect.isclass(value)) or not ours(value):
+        return "Types, for annotations"
+    if name in FOLLOW_UPS:
+        return "Follow-ups, to pass on as they are"
+    if name in ROWS or name in ROW_PARTS:
+        return "Other rows and their parts, to store as they are"
+    return None
 
 
 def public():
@@ -84,7 +114,14 @@ def page():
     lines = [HEADING]
     for module, named in public():
         lines += ["", f"## [`{module}`]({PAGES[module]})", "", "| Name | |", "|---|---|"]
-        lines += [row(name, value) for name, value in named.items()]
+        listed = defaultdict(list)
+        for name, value in named.items():
+            if heading := only_named_as(name, value):
+                listed[heading].append(f"`{name}`")
+            else:
+                lines.append(row(name, value))
+        for heading, names in listed.items():
+            lines += ["", f"{heading}: {', '.join(names)}."]
     return "\n".join(lines)
 
 
