@@ -24,20 +24,10 @@ PAGES = {
     "erasure": "codec.md",
 }
 # Embedders store or forward these and never build them, so the page only names them.
-FOLLOW_UPS = [
-    "Copied",
-    "Drain",
-    "DropMove",
-    "Grow",
-    "InUse",
-    "MakeCopy",
-    "NoGroup",
-    "OpenGroup",
-    "RetryDisk",
-    "Review",
-    "Seal",
-    "Switch",
-]
+FOLLOW_UPS = (
+    "Copied", "Drain", "DropMove", "Grow", "InUse", "MakeCopy", "NoGroup", "OpenGroup",
+    "RetryDisk", "Review", "Seal", "Switch",
+)  # fmt: skip
 ROW_PARTS = "Condition", "Contents", "EarlierTier", "FailedRepair", "MemberMove"
 ROWS = {row.__name__ for row in get_args(groups.Row)} - {"GroupRow", "ObjectRow"}
 HEADING = """# API reference
