@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import count, repeat
 from typing import Literal, NamedTuple, get_args
 
 from attrs import field, frozen
@@ -236,7 +237,8 @@ class GroupRow:
     @property
     def shares(self) -> tuple[Share, ...]:
         """The members' shares in fragment order, then those that are to replace some."""
-        return (*map(self.share, range(len(self.members))), *(move.share for move in self.moves))
+        members = map(Share, repeat(self.id), self.serials, count(), self.members)
+        return (*members, *[move.share for move in self.moves])
 
 
 @frozen

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeVar
 
 from placement._util.errors import InputError
 from placement.groups.actions import Action
@@ -12,6 +12,16 @@ from placement.groups.events import Event
 from placement.groups.rows import ROW_TYPES, Row
 
 Change = tuple[Row | None, Row | None]  # A row before and after.
+Key = TypeVar("Key")
+Kept = TypeVar("Kept")
+
+
+def set_row(table: dict[Key, Kept], key: Key, row: Kept | None) -> None:
+    """Store a row in a table, or with `None` delete it."""
+    if row is None:
+        del table[key]
+    else:
+        table[key] = row
 
 
 def rows_by_type(rows: Iterable[Row]) -> defaultdict[type, list[Row]]:
@@ -55,10 +65,13 @@ class Tables:
     """
 
     out: Transaction
+    # For each type of row, a method that takes the row (the new one, if any), the old and the new.
+    indexers: ClassVar[Mapping[type, Callable[[Any, Any, Any, Any], None]]]
 
     def index(self, old: Row | None, new: Row | None) -> None:
         """Replace a row in its table and in every index, without recording the change."""
-        raise NotImplementedError
+        row = new or old
+        self.indexers[type(row)](self, row, old, new)
 
     def put(self, old: Row | None, new: Row) -> None:
         """Store `new` in the place of `old`, which is `None` if it has no row yet."""

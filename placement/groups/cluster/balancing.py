@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import islice
 
 from placement.groups import events
@@ -54,8 +55,7 @@ def _loads(state: ClusterState, pool: tuple[str, str]) -> dict[DiskSlot, int]:
     loads = {disk: state.given[disk] for disk in view.disks if state.health(disk) == "up"}
     for disk in loads:
         for row in state.pending_on(disk):
-            extent = state.geometry[row.tier].of(row.share.group).extent_bytes
-            loads[disk] += min(0, row.change) * extent
+            loads[disk] += min(0, row.change) * state.extent_bytes(row)
     for group in (state.groups[each] for each in state.balancing[pool]):
         for move in group.moves:
             going = move.share.disk if move.withdrawn else group.members[move.share.fragment]
@@ -71,16 +71,24 @@ class _Mover:
         self._state, self._pool = state, pool
         self._next: dict[DiskId, int] = {}
         self._open: dict[tuple[DiskSlot, Enclosure], bool] = {}
+        self._held: dict[int, Counter[Enclosure]] = {}  # No member is switched within a batch.
 
     def move(self, source: DiskSlot, target: DiskSlot, most: float) -> int:
-        state = self._state
-        view = state.pool(*self._pool)
+        state, view = self._state, self._state.pool(*self._pool)
         disk = view.disks[source.index]
-        if not self._may_enter(view, source, target):
+        # The racks and hosts that the member would leave, each with the one that it would enter.
+        levels = zip(source.domain.path, target.domain.path, strict=False)
+        crossed = [(here, there) for here, there in levels if here is not there]
+        if view.pool.layout == "instance":
+            crossed = []
+        if crossed and not self._may_enter(view, source, *crossed[0]):
             return 0
         groups, first = state.groups_on[disk], self._next.get(disk, 0)
         for place in range(first, first + len(groups)):
             group = state.groups[groups[place % len(groups)]]
+            held = self._members_in(view, group.id)
+            if any(held[there] >= held[here] for here, there in crossed):
+                continue
             size = state.member_bytes(group)
             if not (0 < size <= most and self._may_move(group, disk)):
                 continue
@@ -95,23 +103,24 @@ class _Mover:
                 return size
         return 0
 
-    def _may_enter(self, view: PoolView, source: DiskSlot, target: DiskSlot) -> bool:
-        """Whether any group on a disk has fewer members in the target's rack than in its own.
+    def _members_in(self, view: PoolView, group: int) -> Counter[Enclosure]:
+        if group not in self._held:
+            slots = filter(None, map(view.slots.get, self._state.groups[group].members))
+            self._held[group] = Counter(at for slot in slots for at in slot.domain.path)
+        return self._held[group]
+
+    def _may_enter(
+        self, view: PoolView, source: DiskSlot, here: Enclosure, there: Enclosure
+    ) -> bool:
+        """Whether any group on a disk has fewer members in another rack than in its own.
 
         One answer serves for all disks of that rack, which saves trying each group on each.
         """
-        here, there = source.domain.path[:1], target.domain.path[:1]
-        if here == there or not there or view.pool.layout == "instance":
-            return True
-
-        def has_fewer(group: int) -> bool:
-            slots = filter(None, map(view.slots.get, self._state.groups[group].members))
-            racks = [slot.domain.path[:1] for slot in slots]
-            return racks.count(there) < racks.count(here)
-
-        if (key := (source, there[0])) not in self._open:
-            self._open[key] = any(map(has_fewer, self._state.groups_on[view.disks[source.index]]))
-        return self._open[key]
+        if (source, there) not in self._open:
+            groups = self._state.groups_on[view.disks[source.index]]
+            counts = (self._members_in(view, group) for group in groups)
+            self._open[source, there] = any(held[there] < held[here] for held in counts)
+        return self._open[source, there]
 
     def _may_move(self, group: GroupRow, disk: DiskId) -> bool:
         """A group that needs repair, or cannot get on with it, is left alone."""

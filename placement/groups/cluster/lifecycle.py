@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal, Protocol
+from typing import Literal
 
 from attrs import evolve
 
@@ -58,7 +58,7 @@ def reconcile(state: ClusterState, group: GroupRow, *, relabelled: bool = False)
             leave_behind(state, group)
         if group.without_absent and "away" not in map(state.health, group.disks):
             group = evolve(group, without_absent=False)
-    if group != old:
+    if group is not old and group != old:
         state.put(old, group)
         state.out.review(group.owner, group.id)
     group = state.groups[group.id]
@@ -168,9 +168,8 @@ def _retry_stuck(state: ClusterState, disk: DiskId, free_before: int) -> None:
     joining = state.geometry[tier].tier.joining_bytes
     if state.stops and free_before < joining + state.reserved(disk) <= free:
         lift_stops(state, site, tier, "no_room")
-    reconcile_all(
-        state, [g for g, size in needs.items() if free_before < max(joining, size) <= free]
-    )
+    if fitting := [g for g, size in needs.items() if free_before < max(joining, size) <= free]:
+        reconcile_all(state, fitting)
 
 
 def done(state: ClusterState, event: events.Done) -> None:
@@ -208,10 +207,7 @@ def refused(state: ClusterState, event: events.Refused) -> None:
     pending = pending_for(state, share)
     if pending is None or pending.refused or state.action_for(pending) != event.action:
         return
-    disk, extent = (
-        state.disks[share.disk],
-        state.geometry[pending.tier].of(pending.share.group).extent_bytes,
-    )
+    disk, extent = state.disks[share.disk], state.extent_bytes(pending)
     unanswered = sum(max(0, each.change) for each in state.pending_on(share.disk))
     state.put(disk, evolve(disk, limit=max(0, state.given[share.disk] - unanswered * extent)))
     state.put(pending, evolve(pending, refused=True))
@@ -221,11 +217,7 @@ def refused(state: ClusterState, event: events.Refused) -> None:
     reconcile(state, group)
 
 
-class _Request(Protocol):
-    @property
-    def group(self) -> int: ...
-    @property
-    def epoch(self) -> int: ...
+_Request = events.Grow | events.Seal | events.Drain | events.InUse | events.Switch | events.DropMove
 
 
 def _asked_by_owner(state: ClusterState, event: _Request) -> GroupRow | None:

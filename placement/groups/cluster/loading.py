@@ -34,13 +34,10 @@ def _is_new_pool(
 
 
 def _group(state: ClusterState, row: rows.GroupRow) -> bool:
-    if (
-        row.id in state.groups
-        or row.tier not in state.tiers
-        or row.site not in state.settings.sites
-    ):
+    known = row.tier in state.tiers and row.site in state.settings.sites
+    if row.id in state.groups or not known:
         return False
-    fragments = range(state.geometry[row.tier].of(row.id).tier.scheme.width)
+    fragments = range(state.sizes(row).tier.scheme.width)
     moved = [move.share for move in row.moves]
     serials = [*row.serials, *[share.serial for share in moved]]
     return (

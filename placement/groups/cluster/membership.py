@@ -236,7 +236,7 @@ def _reconcile_groups(
 def _log_losses(state: ClusterState, disk: DiskId) -> None:
     for group in (state.groups[each] for each in state.groups_on[disk]):
         lost = [each for each in group.members if group.in_use and state.health(each) == "lost"]
-        if disk in lost and len(lost) > state.geometry[group.tier].of(group.id).tier.scheme.m:
+        if disk in lost and len(lost) > state.sizes(group).tier.scheme.m:
             outcome = "objects that were not rebuilt in time cannot be read from it"
             state.out.actions.append(Log(f"{group.name} has lost {len(lost)} members: {outcome}"))
 

@@ -61,6 +61,7 @@ class PoolView:
         self._disk_domains = {(s.domain, s.position.subdomain): s.disk_domain for s in pool.slots}
         self.chooser = Chooser(pool, None, None, self._tier.held_to_m)
         self._drift: Drift | None = None
+        self._unranked: set[DiskId] = set()  # Refreshed since the drift was last asked for.
         self.reweigh()
         for disk in self.disks:
             self.refresh(disk)
@@ -81,8 +82,7 @@ class PoolView:
         row = state.disks[disk]
         why = out_of_service(state.instance_of(row).instance.state, row.disk.state)
         self.chooser.update(slot, row.disk.size - state.free(disk), why)
-        if self._drift:
-            self._drift.update(slot, self._written(slot), online=disk.instance in state.online)
+        self._unranked.add(disk)
 
     def _written(self, slot: DiskSlot) -> int | None:
         """Return the bytes that a disk has got since the weights, if writes can use it."""
@@ -96,10 +96,15 @@ class PoolView:
     @property
     def drift(self) -> Drift:
         """Ask only if the pool's layout is not refused."""
-        if not self._drift:
+        if self._drift:
+            for disk in self._unranked:
+                slot, online = self.slots[disk], disk.instance in self._state.online
+                self._drift.update(slot, self._written(slot), online=online)
+        else:
             loads = ((slot, self._written(slot)) for slot in self.pool.slots)
             written = {slot: load for slot, load in loads if load is not None}
             self._drift = Drift(self.chooser, written, self._state.online & self.pool.owners.keys())
+        self._unranked.clear()
         return self._drift
 
     @property
@@ -160,6 +165,10 @@ class PoolView:
         """Return a group as the chooser sees it."""
         state, positions = self._state, group.intended
         earlier = next((each for each in self._tier.earlier if group.id < each.until_group), None)
+        limits = self.chooser.limits
+        if earlier:
+            limits = limits_of(self.pool, earlier.tier, earlier.held_to_m)
+        going = (move.share for move in group.moves if not move.withdrawn)
         return FormedGroup(
             self.chooser,
             group.layout,
@@ -167,15 +176,9 @@ class PoolView:
             [self._slot_of(disk) for disk in group.members],
             {i for i, disk in enumerate(group.members) if state.health(disk) == "lost"},
             [self.at.get(position) for position in positions],
-            limits_of(self.pool, earlier.tier, earlier.held_to_m)
-            if earlier
-            else self.chooser.limits,
+            limits,
             state.member_bytes(group),
-            {
-                move.share.fragment: self._slot_of(move.share.disk)
-                for move in group.moves
-                if not move.withdrawn
-            },
+            {share.fragment: self._slot_of(share.disk) for share in going},
             [self._slot_of(move.share.disk) for move in group.moves if move.withdrawn],
         )
 
@@ -198,17 +201,20 @@ class TopologyCache:
         }
         self._pools: dict[tuple[str, str], PoolView] = {}
 
-    def pool(self, site: str, tier: str) -> PoolView:
-        state = self._state
-        for disk in state.touched_disks:
-            for view in self._pools.values():
-                if disk in view.slots:
-                    view.refresh(disk)
-        state.touched_disks.clear()
+    def layout(self, site: str, tier: str) -> PoolView:
+        """Return a pool whose disks' health and fullness may be out of date."""
         if (site, tier) not in self._pools:
-            pool = Pool(self.topology, site, state.tiers[tier].tier, self._positions)
-            self._pools[site, tier] = PoolView(state, pool, self._ids)
-        view = self._pools[site, tier]
-        if view.weights is not state.weights.get((site, tier)):
+            pool = Pool(self.topology, site, self._state.tiers[tier].tier, self._positions)
+            self._pools[site, tier] = PoolView(self._state, pool, self._ids)
+        return self._pools[site, tier]
+
+    def pool(self, site: str, tier: str) -> PoolView:
+        touched = self._state.touched_disks
+        for view in self._pools.values() if touched else ():
+            for disk in view.slots.keys() & touched:
+                view.refresh(disk)
+        touched.clear()
+        view = self.layout(site, tier)
+        if view.weights is not self._state.weights.get((site, tier)):
             view.reweigh()
         return view

@@ -14,13 +14,15 @@ from placement.groups.planning.sources import spread_reads
 from placement.groups.rows import GroupRow, MemberMove, Shortage
 from placement.groups.shares import DiskId, Extents, Share
 from placement.groups.values import Refusal
+from placement.groups.view import WITHIN_REACH
 from placement.topology.positions import Position
 
 
 def cancel_moves(state: ClusterState, group: GroupRow, moves: Sequence[MemberMove]) -> GroupRow:
     for move in moves:
         ask(state, group, move.share, group.asked, Extents())
-    return evolve(group, moves=tuple(move for move in group.moves if move not in moves))
+    left = tuple(move for move in group.moves if move not in moves)
+    return evolve(group, moves=left) if moves else group
 
 
 def settle_moves(state: ClusterState, group: GroupRow) -> GroupRow:
@@ -42,11 +44,13 @@ def settle_moves(state: ClusterState, group: GroupRow) -> GroupRow:
             usable = health == "up" and not (pending and pending.refused)
         if wanted and usable and share.fragment not in served:
             served.add(share.fragment)
-            moves.append(evolve(move, ready=move.ready or not pending, withdrawn=False))
+            moves.append(MemberMove(share, move.ready or not pending, False, move.balancing))
         elif move.ready and health != "lost":
             moves.append(evolve(move, withdrawn=True))
         else:
             futile.append(move)
+    if tuple(moves) == group.moves:
+        return group
     return cancel_moves(state, evolve(group, moves=tuple(moves)), futile)
 
 
@@ -111,12 +115,11 @@ def choose_sources(state: ClusterState, groups: Iterable[GroupRow]) -> None:
     for group in groups:
         lost = (m for m in group.moves if state.health(group.members[m.share.fragment]) == "lost")
         if group.in_use and (targets := [move.share.disk for move in lost if not move.ready]):
-            size, k = group.asked.total, state.geometry[group.tier].of(group.id).k
+            size, k = group.asked.total, state.sizes(group).k
             work.update(dict.fromkeys(targets, size))
             rebuilt.append(group)
-            reads.append(
-                ([d for d in group.members if state.health(d) in ("up", "draining")], k, size)
-            )
+            survivors = [disk for disk in group.members if state.health(disk) in WITHIN_REACH]
+            reads.append((survivors, k, size))
     spread_reads(reads, work)
     for group, (survivors, k, _) in zip(rebuilt, reads, strict=True):
         sources = tuple(sorted(map(group.members.index, survivors[:k])))
@@ -134,13 +137,15 @@ def switch(state: ClusterState, group: GroupRow, move: MemberMove) -> GroupRow:
     # A member that left its planned position for being too full or crowded is not to return.
     on_plan = new.fragment not in group.off_position
     crowded = on_plan and group.exposed and new.fragment in _crowding(state, group)
-    if (
-        move.balancing or crowded or state.is_retired(group, new.fragment)
-    ) and position not in intended:
+    replanned = move.balancing or crowded or state.is_retired(group, new.fragment)
+    if replanned and position not in intended:
         intended[new.fragment] = position
     moves = tuple(other for other in group.moves if other != move)
-    group = evolve(group, members=tuple(members), serials=tuple(serials), moves=moves)
-    return with_intended(state, evolve(group, sources=group.sources if moves else ()), intended)
+    sources = group.sources if moves else ()
+    group = evolve(
+        group, members=tuple(members), serials=tuple(serials), moves=moves, sources=sources
+    )
+    return with_intended(state, group, intended)
 
 
 def with_intended(state: ClusterState, group: GroupRow, intended: Sequence[Position]) -> GroupRow:

@@ -11,7 +11,7 @@ from placement.groups.cluster.tables import ClusterTables
 from placement.groups.rows import GroupRow, InstanceRow, PendingAllocationRow
 from placement.groups.shares import DiskId, Extents
 from placement.groups.transaction import Transaction
-from placement.groups.view import Availability, counted_shares
+from placement.groups.view import WITHIN_REACH, Availability, counted_shares
 from placement.topology.values import Topology
 
 MAX_CACHED_GROUPS = 4096
@@ -27,7 +27,6 @@ class ClusterState(ClusterTables):
         self._available: dict[int, Availability] = {}
 
     def invalidate(self, *, topology: bool) -> None:
-        super().invalidate(topology=topology)
         self._available.clear()
         if topology:
             self._outdated = True  # Even freeing the cache takes time, so that waits for its use.
@@ -83,11 +82,9 @@ class ClusterState(ClusterTables):
 
     def can_give(self, group: GroupRow, extents: Extents, from_reserve: bool = False) -> bool:
         """Whether every share of a group is on a working disk with room to grow to `extents`."""
-        sizes = self.geometry[group.tier].of(group.id)
-        size = (extents.total - group.asked.total) * sizes.extent_bytes
-        working = (
-            ("up", "away") if group.without_absent and self.availability(group).quorum else ("up",)
-        )
+        size = (extents.total - group.asked.total) * self.sizes(group).extent_bytes
+        absent_too = group.without_absent and self.availability(group).quorum
+        working = ("up", "away") if absent_too else ("up",)
         return all(
             self.health(disk) in working
             and self.free(disk) - (0 if from_reserve else self.reserved(disk)) >= size
@@ -97,7 +94,7 @@ class ClusterState(ClusterTables):
     def reserved(self, disk: DiskId) -> int:
         """Return the bytes that writes leave free on a disk (S8)."""
         row = self.disks[disk]
-        view = self.pool(self.instance_of(row).instance.site, row.disk.tier)
+        view = self._cached().layout(self.instance_of(row).instance.site, row.disk.tier)
         return view.chooser.reserved[view.slots[disk].index] if disk in view.slots else 0
 
     def is_stopped(self, owner: InstanceRow, tier: str) -> bool:
@@ -107,10 +104,8 @@ class ClusterState(ClusterTables):
 
     def refusing_disks(self, owner: InstanceRow) -> list[DiskId]:
         """Return an instance's working disks that count as full for having refused extents."""
-        disks = self.disks_of[owner.instance.name, owner.incarnation]
-        return sorted(
-            d for d in disks if self.disks[d].limit is not None and self.health(d) != "lost"
-        )
+        disks = self.refusing & self.disks_of[owner.instance.name, owner.incarnation]
+        return sorted(disk for disk in disks if self.health(disk) != "lost")
 
     def owners_by_room(self, site: str, tier: str) -> Sequence[str]:
         """Return a pool's online owners, first those whose disks are furthest behind (C8)."""
@@ -127,9 +122,7 @@ class ClusterState(ClusterTables):
     def action_for(self, row: PendingAllocationRow) -> Allocate | Release:
         if row.change <= 0:
             return Release(row.share, row.extents)
-        return Allocate(
-            row.share, row.extents, self.geometry[row.tier].of(row.share.group).extent_bytes
-        )
+        return Allocate(row.share, row.extents, self.extent_bytes(row))
 
     def unanswered(self, owner: InstanceRow) -> list[Allocate | Release]:
         """Return the actions that an instance's disks still owe, unless they are away."""
@@ -144,13 +137,15 @@ class ClusterState(ClusterTables):
             return known
         if len(self._available) >= MAX_CACHED_GROUPS:
             self._available.clear()
-        unready = [move.share for move in group.moves if not move.ready]
-        health = {share: self.health(share.disk) for share in group.shares if share not in unready}
-        shares = readable = tuple(each for each in health if health[each] in ("up", "draining"))
+        unready = [move.share.serial for move in group.moves if not move.ready]
+        found = [(s, self.health(s.disk)) for s in group.shares if s.serial not in unready]
+        shares = readable = tuple([share for share, health in found if health in WITHIN_REACH])
         if lagging := [row.share for row in self.pending.get(group.id, {}).values() if row.lagging]:
             shares = tuple(share for share in readable if share not in lagging)
         _, members = counted_shares(group, {share.serial for share in shares})
-        quorum = members >= self.geometry[group.tier].of(group.id).quorum
-        away = "away" in health.values() and not (group.without_absent and quorum)
+        quorum = members >= self.sizes(group).quorum
+        away = any(health == "away" for _, health in found) and not (
+            group.without_absent and quorum
+        )
         self._available[group.id] = Availability(group, shares, readable, members, quorum, away)
         return self._available[group.id]

@@ -5,19 +5,30 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
-from placement.groups import rows
 from placement.groups.blocks import Geometry
-from placement.groups.rows import Row
+from placement.groups.rows import (
+    BalanceRow,
+    ChainRow,
+    DiskRow,
+    GroupRow,
+    InstanceRow,
+    PendingAllocationRow,
+    Row,
+    SettingsRow,
+    StoppedRow,
+    TierRow,
+    WeightsRow,
+)
 from placement.groups.shares import DiskId, EventError
-from placement.groups.transaction import Tables, Transaction
+from placement.groups.transaction import Key, Tables, Transaction, set_row
 from placement.groups.view import Health
 from placement.topology.positions import Position
 
 ChainKey = tuple[str, str, Position]
-GroupWatcher = Callable[[rows.GroupRow | None, rows.GroupRow | None], None]
-_NO_SETTINGS = rows.SettingsRow((), 0, ())
+GroupWatcher = Callable[[GroupRow | None, GroupRow | None], None]
+_NO_SETTINGS = SettingsRow((), 0, ())
 
 
 class ClusterTables(Tables):
@@ -27,19 +38,19 @@ class ClusterTables(Tables):
         self.out = out
         self.watchers: list[GroupWatcher] = []
         self.settings = _NO_SETTINGS
-        self.tiers: dict[str, rows.TierRow] = {}
-        self.instances: dict[tuple[str, int], rows.InstanceRow] = {}
-        self.disks: dict[DiskId, rows.DiskRow] = {}
-        self.chains: dict[ChainKey, rows.ChainRow] = {}
-        self.stops: dict[tuple[str, str, str | None], rows.StoppedRow] = {}
-        self.weights: dict[tuple[str, str], rows.WeightsRow] = {}
-        self.balances: dict[tuple[str, str], rows.BalanceRow] = {}
-        self.groups: dict[int, rows.GroupRow] = {}
-        self.pending: dict[int, dict[int, rows.PendingAllocationRow]] = {}  # By group and serial.
+        self.tiers: dict[str, TierRow] = {}
+        self.instances: dict[tuple[str, int], InstanceRow] = {}
+        self.disks: dict[DiskId, DiskRow] = {}
+        self.chains: dict[ChainKey, ChainRow] = {}
+        self.stops: dict[tuple[str, str, str | None], StoppedRow] = {}
+        self.weights: dict[tuple[str, str], WeightsRow] = {}
+        self.balances: dict[tuple[str, str], BalanceRow] = {}
+        self.groups: dict[int, GroupRow] = {}
+        self.pending: dict[int, dict[int, PendingAllocationRow]] = {}  # By group and serial.
 
         self.geometry: dict[str, Geometry] = {}
         self._classes: dict[str, Geometry] = {}  # By storage class, as far as asked for.
-        self.live: dict[str, rows.InstanceRow] = {}
+        self.live: dict[str, InstanceRow] = {}
         self.online: set[str] = set()
         self.retired: set[tuple[str, Position]] = set()
         self.disks_of: defaultdict[tuple[str, int], set[DiskId]] = defaultdict(set)
@@ -52,40 +63,36 @@ class ClusterTables(Tables):
         self.stuck: defaultdict[tuple[str, str], set[int]] = defaultdict(set)  # Wait for a disk.
         self.asymmetric: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
         self.touched_disks: set[DiskId] = set()  # Since the choosers last heard of them.
+        self.refusing: set[DiskId] = set()  # Those with a `limit`.
         self._health: dict[DiskId, Health] = {}
+        self.health = self._health.__getitem__  # No call is made more often.
         self._owned: defaultdict[str | None, set[int]] = defaultdict(set)
         self._pending_on: defaultdict[DiskId, set[tuple[int, int]]] = defaultdict(set)
 
     def invalidate(self, *, topology: bool) -> None:
         """Drop what is cached about disks' health and, if that has changed too, the topology."""
-        self._health.clear()
+        raise NotImplementedError
 
     def all_rows(self) -> Iterator[Row]:
         if self.settings.sites:
             yield self.settings
         tables: list[dict[Any, Any]] = [self.tiers, self.instances, self.disks, self.chains]
-        for table in (
-            *tables,
-            self.stops,
-            self.weights,
-            self.balances,
-            self.groups,
-            *self.pending.values(),
-        ):
+        tables += self.stops, self.weights, self.balances, self.groups, *self.pending.values()
+        for table in tables:
             yield from table.values()
 
     def groups_of(self, owner: str | None) -> set[int]:
         return self._owned.get(owner, set())
 
-    def pending_on(self, disk: DiskId) -> list[rows.PendingAllocationRow]:
+    def pending_on(self, disk: DiskId) -> list[PendingAllocationRow]:
         return [self.pending[group][serial] for group, serial in sorted(self._pending_on[disk])]
 
-    def instance(self, name: str) -> rows.InstanceRow:
+    def instance(self, name: str) -> InstanceRow:
         if name not in self.live:
             raise EventError(f"there is no live instance {name!r:.80}")
         return self.live[name]
 
-    def disk(self, disk: DiskId) -> rows.DiskRow:
+    def disk(self, disk: DiskId) -> DiskRow:
         if disk not in self.disks:
             raise EventError(f"there is no disk {disk!s:.160}")
         return self.disks[disk]
@@ -98,7 +105,7 @@ class ClusterTables(Tables):
                 raise EventError(f"there is no {what} {name!r:.80}")
         return [(s, t) for s in sites for t in tiers if site in (None, s) and tier in (None, t)]
 
-    def instance_of(self, disk: rows.DiskRow) -> rows.InstanceRow:
+    def instance_of(self, disk: DiskRow) -> InstanceRow:
         return self.instances[disk.id.instance, disk.holder]
 
     def position(self, disk: DiskId) -> Position:
@@ -106,11 +113,7 @@ class ClusterTables(Tables):
         place = self.instance_of(row).position
         return Position(place.replicaset, place.number, row.disk.bay)
 
-    def health(self, disk: DiskId) -> Health:
-        return self._health.get(disk) or self._health.setdefault(disk, self._health_now(disk))
-
-    def _health_now(self, disk: DiskId) -> Health:
-        row = self.disks[disk]
+    def _health_of(self, row: DiskRow) -> Health:
         instance, state = self.instance_of(row).instance.state, row.disk.state
         if row.removed or state == "failed" or instance == "expelled":
             return "lost"
@@ -123,17 +126,19 @@ class ClusterTables(Tables):
         health = self.health(disk)
         return health != "up" and (health == "lost" or self.disks[disk].disk.state == "draining")
 
-    def is_retired(self, group: rows.GroupRow, fragment: int) -> bool:
+    def is_retired(self, group: GroupRow, fragment: int) -> bool:
         """Whether a member's intended position has been given up for good."""
         position = group.intended[fragment]
         return (group.site, Position(position.replicaset, position.number)) in self.retired
 
-    def leaving(self, group: rows.GroupRow) -> list[int]:
+    def leaving(self, group: GroupRow) -> list[int]:
         """Return the members to replace: those, and any that cannot catch up with the group."""
-        refused = [row for row in self.pending.get(group.id, {}).values() if row.refused]
-        behind = {row.share.disk for row in refused if row.lagging}
+        pending = self.pending.get(group.id, {}).values()
+        behind = [row.share.disk for row in pending if row.refused and row.lagging]
         return [
-            i for i, disk in enumerate(group.members) if self.must_leave(disk) or disk in behind
+            fragment
+            for fragment, disk in enumerate(group.members)
+            if disk in behind or (self.health(disk) != "up" and self.must_leave(disk))
         ]
 
     def free(self, disk: DiskId) -> int:
@@ -142,24 +147,28 @@ class ClusterTables(Tables):
         size = row.disk.size - row.disk.used
         return (size if row.limit is None else min(size, row.limit)) - self.given[disk]
 
-    def member_bytes(self, group: rows.GroupRow) -> int:
+    def sizes(self, group: GroupRow) -> Geometry:
+        """Return the sizes that a group was formed with."""
+        return self.geometry[group.tier].of(group.id)
+
+    def extent_bytes(self, row: PendingAllocationRow) -> int:
+        return self.geometry[row.tier].of(row.share.group).extent_bytes
+
+    def member_bytes(self, group: GroupRow) -> int:
         """Return the bytes that a group has asked of each member."""
-        return group.asked.total * self.geometry[group.tier].of(group.id).extent_bytes
+        return group.asked.total * self.sizes(group).extent_bytes
 
-    def index(self, old: Row | None, new: Row | None) -> None:
-        _INDEXERS[type(new or old)](self, old, new)
-
-    def _settings(self, old: rows.SettingsRow | None, new: rows.SettingsRow | None) -> None:
+    def _settings(self, _: SettingsRow, old: SettingsRow | None, new: SettingsRow | None) -> None:
         self.settings = new or _NO_SETTINGS
         if not (old and new and old.storage_classes == new.storage_classes):
             self._classes.clear()
             self.invalidate(topology=True)
 
-    def _tier(self, old: rows.TierRow | None, new: rows.TierRow | None) -> None:
+    def _tier(self, row: TierRow, old: TierRow | None, new: TierRow | None) -> None:
         self._classes.clear()
         self.invalidate(topology=True)
+        set_row(self.tiers, row.tier.name, new)
         if new:
-            self.tiers[new.tier.name] = new
             sizes, first_group = None, 0
             for earlier in new.earlier:
                 sizes, first_group = Geometry(earlier.tier, sizes, first_group), earlier.until_group
@@ -167,137 +176,128 @@ class ClusterTables(Tables):
             for group in self.groups.values() if old and old.tier != new.tier else ():
                 for watcher in self.watchers:
                     watcher(group, group)
-        elif old:
-            del self.tiers[old.tier.name], self.geometry[old.tier.name]
+        else:
+            del self.geometry[row.tier.name]
 
-    def _instance(self, old: rows.InstanceRow | None, new: rows.InstanceRow | None) -> None:
-        live = [row for row in (old, new) if row and row.instance.state != "expelled"]
-        relabelled = old and new and old.instance.failure_domain != new.instance.failure_domain
-        self.invalidate(topology=len(live) < 2 or bool(relabelled))
-        if old:
-            del self.instances[old.instance.name, old.incarnation]
-            self.touched_disks |= self.disks_of[old.instance.name, old.incarnation]
-            if old.retired:
-                self.retired.discard((old.instance.site, old.position))
-            if old in live:
-                del self.live[old.instance.name]
-                self.online.discard(old.instance.name)
-        if new:
-            self.instances[new.instance.name, new.incarnation] = new
-            if new.retired:
-                self.retired.add((new.instance.site, new.position))
-            if new in live:
-                self.live[new.instance.name] = new
-            if new.instance.state == "online":
-                self.online.add(new.instance.name)
+    def _instance(self, row: InstanceRow, old: InstanceRow | None, new: InstanceRow | None) -> None:
+        name, place = row.instance.name, (row.instance.site, row.position)
+        was_live, is_live = (each and each.instance.state != "expelled" for each in (old, new))
+        relabelled = old and old.instance.failure_domain != row.instance.failure_domain
+        self.invalidate(topology=bool(relabelled or not (was_live and is_live)))
+        set_row(self.instances, (name, row.incarnation), new)
+        if was_live or is_live:
+            set_row(self.live, name, new if is_live else None)
+            _include(self.online, name, is_live and row.instance.state == "online")
+        if row.retired or (old and old.retired):
+            _include(self.retired, place, new and new.retired)
+        for disk in self.disks_of[name, row.incarnation]:
+            self._health[disk] = self._health_of(self.disks[disk])
+            self.touched_disks.add(disk)
 
-    def _disk(self, old: rows.DiskRow | None, new: rows.DiskRow | None) -> None:
+    def _disk(self, row: DiskRow, old: DiskRow | None, new: DiskRow | None) -> None:
         same = old and new and (old.removed, old.disk.size) == (new.removed, new.disk.size)
         self.invalidate(topology=not same)
-        if old:
-            del self.disks[old.id]
-            self.disks_of[old.id.instance, old.holder].remove(old.id)
-        if new:
-            self.disks[new.id] = new
-            self.disks_of[new.id.instance, new.holder].add(new.id)
-            self.touched_disks.add(new.id)
+        set_row(self.disks, row.id, new)
+        set_row(self._health, row.id, self._health_of(new) if new else None)
+        _include(self.disks_of[row.id.instance, row.holder], row.id, new)
+        _include(self.refusing, row.id, new and new.limit is not None)
+        self.touched_disks.add(row.id)
 
-    def _chain(self, old: rows.ChainRow | None, new: rows.ChainRow | None) -> None:
+    def _chain(self, row: ChainRow, old: ChainRow | None, new: ChainRow | None) -> None:
+        set_row(self.chains, (row.site, row.tier, row.position), new)
         if old:
-            del self.chains[old.site, old.tier, old.position]
             self.chain_lengths[old.site, old.tier] -= Counter([old.length])
         if new:
-            self.chains[new.site, new.tier, new.position] = new
             self.chain_lengths[new.site, new.tier][new.length] += 1
 
-    def _stopped(self, old: rows.StoppedRow | None, new: rows.StoppedRow | None) -> None:
-        if new:
-            self.stops[new.site, new.tier, new.owner] = new
-        elif old:
-            del self.stops[old.site, old.tier, old.owner]
+    def _stopped(self, row: StoppedRow, _: Row | None, new: StoppedRow | None) -> None:
+        set_row(self.stops, (row.site, row.tier, row.owner), new)
 
-    def _weights(self, old: rows.WeightsRow | None, new: rows.WeightsRow | None) -> None:
-        if new:
-            self.weights[new.site, new.tier] = new
-        elif old:
-            del self.weights[old.site, old.tier]
+    def _weights(self, row: WeightsRow, _: Row | None, new: WeightsRow | None) -> None:
+        set_row(self.weights, (row.site, row.tier), new)
 
-    def _balance(self, old: rows.BalanceRow | None, new: rows.BalanceRow | None) -> None:
-        if new:
-            self.balances[new.site, new.tier] = new
-        elif old:
-            del self.balances[old.site, old.tier]
+    def _balance(self, row: BalanceRow, _: Row | None, new: BalanceRow | None) -> None:
+        set_row(self.balances, (row.site, row.tier), new)
 
-    def _group(self, old: rows.GroupRow | None, new: rows.GroupRow | None) -> None:
+    def _group(self, row: GroupRow, old: GroupRow | None, new: GroupRow | None) -> None:
+        set_row(self.groups, row.id, new)
         if old:
-            del self.groups[old.id]
-            self._list_group(old, -1)
+            self._owned[old.owner].remove(old.id)
             if old.state == "new":
                 del self.forming[old.site, old.tier, old.chain]
         if new:
-            self.groups[new.id] = new
-            self._list_group(new, 1)
+            self._owned[new.owner].add(new.id)
             if new.state == "new":
                 self.forming[new.site, new.tier, new.chain] = new.id
+        before, after = (each if each and each.state != "draining" else None for each in (old, new))
+        self._count_on_disks(before, after)
+        pool, moves = (row.site, row.tier), after.moves if after else ()
+        _include(self.balancing[pool], row.id, moves and any(move.balancing for move in moves))
+        _include(self.stuck[pool], row.id, after and (after.shortage or after.exposed))
+        _include(self.asymmetric[pool], row.id, after and after.off_position)
         for watcher in self.watchers:
             watcher(old, new)
 
-    def _list_group(self, group: rows.GroupRow, sign: int) -> None:
-        edit = set.add if sign > 0 else set.discard
-        edit(self._owned[group.owner], group.id)
-        if group.state == "draining":
-            return
-        size, disks = sign * self.member_bytes(group), group.disks
-        self.touched_disks.update(disks)
+    def _count_on_disks(self, old: GroupRow | None, new: GroupRow | None) -> None:
+        """Touch only the disks whose load changes, as the choosers must then rank them anew."""
+        left, joined = list(old.disks if old else ()), list(new.disks if new else ())
+        if old and new and (old.state, old.asked) == (new.state, new.asked):
+            for disk in old.disks:
+                if disk in joined:
+                    left.remove(disk)
+                    joined.remove(disk)
+        if old and left:
+            self._charge(old, left, -1)
+            for disk in left:
+                del self.groups_on[disk][bisect_left(self.groups_on[disk], old.id)]
+        if new and joined:
+            self._charge(new, joined, 1)
+            for disk in joined:
+                insort(self.groups_on[disk], new.id)
+
+    def _charge(self, group: GroupRow, disks: list[DiskId], sign: int) -> None:
+        size, half = self.member_bytes(group), self.sizes(group).tier.member_bytes // 2
+        # An open group may fill up or stay as it is, so it is taken to end half full.
+        to_come = 0 if group.state == "sealed" else max(0, half - size)
         for disk in disks:
-            on_disk = self.groups_on[disk]
-            if sign > 0:
-                insort(on_disk, group.id)
-            else:
-                del on_disk[bisect_left(on_disk, group.id)]
-            self.given[disk] += size
-        if group.state != "sealed":
-            # An open group may fill up or stay as it is, so it is taken to end half full.
-            half = self.geometry[group.tier].of(group.id).tier.member_bytes // 2
-            for disk in disks:
-                self.expected[disk] += sign * max(0, half - abs(size))
-        if any(move.balancing for move in group.moves):
-            edit(self.balancing[group.site, group.tier], group.id)
-        if group.shortage or group.exposed:
-            edit(self.stuck[group.site, group.tier], group.id)
-        if group.off_position:
-            edit(self.asymmetric[group.site, group.tier], group.id)
+            self.given[disk] += sign * size
+            self.expected[disk] += sign * to_come
+        self.touched_disks.update(disks)
 
     def _allocation(
-        self, old: rows.PendingAllocationRow | None, new: rows.PendingAllocationRow | None
+        self,
+        row: PendingAllocationRow,
+        old: PendingAllocationRow | None,
+        new: PendingAllocationRow | None,
     ) -> None:
-        if (old and old.lagging) or (new and new.lagging):
+        if row.lagging or (old and old.lagging):
             self.invalidate(topology=False)
-        if old:
-            group, serial = old.share.group, old.share.serial
-            del self.pending[group][serial]
-            if not self.pending[group]:
-                del self.pending[group]
-            self._pending_on[old.share.disk].remove((group, serial))
-        if new:
-            self.pending.setdefault(new.share.group, {})[new.share.serial] = new
-            self._pending_on[new.share.disk].add((new.share.group, new.share.serial))
-        for row, sign in (old, -1), (new, 1):
-            if row and row.change < 0:  # Extents count as given until they are back.
-                size = -row.change * self.geometry[row.tier].of(row.share.group).extent_bytes
-                self.given[row.share.disk] += sign * size
-                self.touched_disks.add(row.share.disk)
+        share = row.share
+        set_row(of_group := self.pending.setdefault(share.group, {}), share.serial, new)
+        if not of_group:
+            del self.pending[share.group]
+        _include(self._pending_on[share.disk], (share.group, share.serial), new)
+        for each, sign in (old, -1), (new, 1):
+            if each and each.change < 0:  # Extents count as given until they are back.
+                self.given[share.disk] -= sign * each.change * self.extent_bytes(each)
+                self.touched_disks.add(share.disk)
+
+    indexers: ClassVar = {
+        SettingsRow: _settings,
+        TierRow: _tier,
+        InstanceRow: _instance,
+        DiskRow: _disk,
+        ChainRow: _chain,
+        StoppedRow: _stopped,
+        WeightsRow: _weights,
+        BalanceRow: _balance,
+        GroupRow: _group,
+        PendingAllocationRow: _allocation,
+    }
 
 
-_INDEXERS: dict[type, Callable[[ClusterTables, Any, Any], None]] = {
-    rows.SettingsRow: ClusterTables._settings,
-    rows.TierRow: ClusterTables._tier,
-    rows.InstanceRow: ClusterTables._instance,
-    rows.DiskRow: ClusterTables._disk,
-    rows.ChainRow: ClusterTables._chain,
-    rows.StoppedRow: ClusterTables._stopped,
-    rows.WeightsRow: ClusterTables._weights,
-    rows.BalanceRow: ClusterTables._balance,
-    rows.GroupRow: ClusterTables._group,
-    rows.PendingAllocationRow: ClusterTables._allocation,
-}
+def _include(index: set[Key], key: Key, belongs: object) -> None:
+    if belongs:
+        index.add(key)
+    else:
+        index.discard(key)

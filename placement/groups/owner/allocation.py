@@ -16,7 +16,7 @@ def is_paused(state: OwnerState, space: SpaceRow, available: Availability) -> bo
     """S5: a member is away, and one class's extents are full."""
     held, sizes = (
         available.group.extents,
-        state.cluster.geometry[available.group.tier].of(available.group.id),
+        state.cluster.sizes(available.group),
     )
     return available.away and (
         space.large == held.large * sizes.large_per_extent
@@ -49,7 +49,7 @@ def close(state: OwnerState, group: GroupRow, space: SpaceRow) -> None:
 
 
 def request_seal(state: OwnerState, group: GroupRow, space: SpaceRow) -> None:
-    used = state.cluster.geometry[group.tier].of(group.id).extents(space.large, space.small)
+    used = state.cluster.sizes(group).extents(space.large, space.small)
     state.out.follow_ups.append(events.Seal(group.id, group.epoch, used))
 
 
@@ -62,7 +62,7 @@ def request_extents(
             state.cluster.availability(group).away
             or any(e.refused for e in state.cluster.allocating(group))
         )
-    sizes = state.cluster.geometry[group.tier].of(group.id)
+    sizes = state.cluster.sizes(group)
     for wanted, reserve in (
         (sizes.with_spares(large, small), False),
         (sizes.extents(large, small), from_reserve),

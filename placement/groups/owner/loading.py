@@ -118,7 +118,7 @@ def _space(state: OwnerState, row: rows.SpaceRow) -> bool:
         return False
     if group is None or group.state == "draining":
         return not row.live.objects  # The `Review` that drops this row has not arrived yet.
-    used = state.cluster.geometry[group.tier].of(group.id).extents(row.large, row.small)
+    used = state.cluster.sizes(group).extents(row.large, row.small)
     return min(row.large, row.small, row.size) >= 0 and group.extents.covers(used)
 
 
@@ -149,7 +149,7 @@ def _object(state: OwnerState, row: rows.ObjectRow) -> bool:
     request = row.request
     return (
         _within(row, space)
-        and counts == state.cluster.geometry[group.tier].of(group.id).blocks(row.size)
+        and counts == state.cluster.sizes(group).blocks(row.size)
         and not (row.copy_on is None and f"waiting/{row.id}" in state.waiting)
         and not state.store.get(row.key)
         and row.copy_on in (None, group.site)

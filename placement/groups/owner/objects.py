@@ -57,7 +57,7 @@ def written(state: OwnerState, event: events.Written) -> None:
     elif request.source and is_deleted(state, request.source):
         free(state, row)
         fail(state, request, "the object was deleted meanwhile")
-    elif members < state.cluster.geometry[group.tier].of(group.id).quorum:
+    elif members < state.cluster.sizes(group).quorum:
         free(state, row)
         failed = (*request.failed, group.id) if put.shares == available.shares else request.failed
         attempts = request.attempts + 1
@@ -146,7 +146,7 @@ def free(state: OwnerState, row: ObjectRow, *, for_ever: bool = False) -> None:
 
 def _quarantine(state: OwnerState, row: ObjectRow, for_ever: bool = False) -> None:
     group = state.cluster.groups[row.group]
-    rest = state.cluster.geometry[group.tier].of(group.id).tier.refill_after_s
+    rest = state.cluster.sizes(group).tier.refill_after_s
     until = inf if for_ever or row.abandoned else state.out.now + rest
     state.put(None, QuarantinedBlocksRow(row.group, row.large, row.small, until))
     report_progress(state, group)

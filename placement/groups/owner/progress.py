@@ -14,7 +14,7 @@ def report_progress(state: OwnerState, group: GroupRow) -> None:
     space = state.space_of(group)
     if not (space and space.contents and group.owner in state.cluster.online):
         return  # Without `contents`, nothing shows that the group is empty.
-    conditions, sizes = space.conditions, state.cluster.geometry[group.tier].of(group.id)
+    conditions, sizes = space.conditions, state.cluster.sizes(group)
     if group.adopted != group.epoch if group.in_use else conditions:
         state.out.follow_ups.append(events.InUse(group.id, group.epoch))
     if not space.contents.objects:
@@ -50,5 +50,5 @@ def _awaited(state: OwnerState, group: GroupRow, target: Share, objects: Conditi
         return False
     left = {s.serial: s.fragment for s in group.shares if state.cluster.health(s.disk) != "lost"}
     usable = {left[each] for each in (held + bad if tried is None else held) if each in left}
-    old, k = group.serials[target.fragment], state.cluster.geometry[group.tier].of(group.id).k
+    old, k = group.serials[target.fragment], state.cluster.sizes(group).k
     return (old in left and old in held + bad) or len(usable) >= k

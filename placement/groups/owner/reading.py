@@ -8,8 +8,7 @@ from placement.groups.actions import Location
 from placement.groups.owner.state import OwnerState
 from placement.groups.rows import Condition, GroupRow, ObjectRow, Serials, object_key
 from placement.groups.shares import Behind
-
-WITHIN_REACH = ("up", "draining")
+from placement.groups.view import WITHIN_REACH
 
 
 def copies_of(state: OwnerState, id_: str) -> list[ObjectRow]:
@@ -65,7 +64,7 @@ def spare(state: OwnerState, group: GroupRow, serials: Serials) -> int:
     for move in group.moves:
         if move.ready and move.share.serial in serials and health(move.share.disk) in WITHIN_REACH:
             fragments.add(move.share.fragment)
-    return len(fragments) - state.cluster.geometry[group.tier].of(group.id).k
+    return len(fragments) - state.cluster.sizes(group).k
 
 
 def locate(state: OwnerState, row: ObjectRow, *, for_repair: bool = False) -> Location:
@@ -81,7 +80,7 @@ def locate(state: OwnerState, row: ObjectRow, *, for_repair: bool = False) -> Lo
         spared = {*firsts} - {*group.sources} if for_repair and group.sources else ()
         shares.sort(key=lambda s: (firsts[s.fragment] is not s, s.fragment in spared, s.fragment))
     shares += [share for share in reachable if share.serial in row.damaged]
-    return Location(row, state.cluster.geometry[group.tier].of(group.id).tier, tuple(shares))
+    return Location(row, state.cluster.sizes(group).tier, tuple(shares))
 
 
 def unreadable(state: OwnerState, owner: str | None) -> list[str]:

@@ -95,7 +95,8 @@ def _serve(state: OwnerState, owner: str, most: int | None = None) -> None:
     tiers = state.cluster.recorded_tiers(row) if row and owner in state.cluster.online else ()
     _end_pauses(state, owner)
     for tier in sorted(state.cluster.geometry):
-        retry_waiting(state, state.owned[owner, tier], most)
+        if (owned := state.owned[owner, tier]).waiting:
+            retry_waiting(state, owned, most)
         if tier in tiers:
             look_ahead(state, owner, tier)
 
@@ -183,7 +184,7 @@ def adopted(state: OwnerState, event: events.Adopted) -> None:
     if old is None and (group.in_use or group.state == "sealed"):
         raise EventError(f"group {group.id} is in use, so its owner's rows must have its SpaceRow")
     unused = SpaceRow(group.id, 0, contents=NO_CONTENTS)
-    tails_at = state.out.now + state.cluster.geometry[group.tier].of(group.id).tier.refill_after_s
+    tails_at = state.out.now + state.cluster.sizes(group).tier.refill_after_s
     state.put(old, evolve(old or unused, epoch=group.epoch, tails_at=tails_at))
     state.watch_expiries(group.id)
     _resume(state, group)

@@ -203,4 +203,5 @@ def _targets(state: OwnerState, group: GroupRow, held: tuple[int, ...]) -> tuple
 
 def _current(group: GroupRow, serials: Iterable[int]) -> Serials:
     """Return those serials whose shares are still in the group, in order."""
-    return tuple(sorted({share.serial for share in group.shares}.intersection(serials)))
+    current = {*group.serials, *[move.share.serial for move in group.moves]}
+    return tuple(sorted(current.intersection(serials)))

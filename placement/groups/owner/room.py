@@ -31,12 +31,12 @@ def is_within_limit(sizes: Geometry, space: SpaceRow, size: int, large: int, sma
 
 def members_due(state: OwnerState, source: ObjectRow, target: GroupRow) -> int:
     """Return how many members must have an object that moves, before its old blocks are freed."""
-    scheme = state.cluster.geometry[target.tier].of(target.id).tier.scheme
+    scheme = state.cluster.sizes(target).tier.scheme
     # Fragments that are only out of reach count, as they will be back.
     group = state.cluster.groups[source.group]
     left = (share for share in group.shares if state.cluster.health(share.disk) != "lost")
     held = {share.fragment for share in left if share.serial in source.held}
-    return scheme.k + min(scheme.m, len(held) - state.cluster.geometry[group.tier].of(group.id).k)
+    return scheme.k + min(scheme.m, len(held) - state.cluster.sizes(group).k)
 
 
 def sealed_groups(

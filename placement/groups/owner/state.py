@@ -4,17 +4,31 @@ from __future__ import annotations
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from heapq import heappush
 from math import inf
-from typing import Any
+from typing import Any, ClassVar
 
-from placement.groups import rows
 from placement.groups.owner.contents import counted_in
 from placement.groups.owner.indexes import OwnerGroups, sealed_room, sparse_group
-from placement.groups.rows import NO_CONTENTS, ObjectRow, QuarantinedBlocksRow, Row, SpaceRow
+from placement.groups.rows import (
+    NO_CONTENTS,
+    Condition,
+    FreeBlocksRow,
+    GroupRow,
+    ListedRow,
+    ObjectRow,
+    PassedRow,
+    PauseRow,
+    QuarantinedBlocksRow,
+    RestartRow,
+    Row,
+    SpaceRow,
+    WaitingRow,
+    listing_of,
+)
 from placement.groups.stores import MemoryStore, ObjectStore, PendingWrites, scan
-from placement.groups.transaction import Tables, Transaction
+from placement.groups.transaction import Tables, Transaction, set_row
 from placement.groups.view import ClusterView
 
 
@@ -28,11 +42,11 @@ class OwnerState(Tables):
         self.out, self.cluster = out, cluster
         self.store = MemoryStore() if store is None else PendingWrites(store)
         self.spaces: dict[int, SpaceRow] = {}
-        self.waiting: dict[str, rows.WaitingRow] = {}
-        self.passed: dict[str, rows.PassedRow] = {}
+        self.waiting: dict[str, WaitingRow] = {}
+        self.passed: dict[str, PassedRow] = {}
         self.quarantined: dict[str, QuarantinedBlocksRow] = {}
-        self.restarts: dict[str, rows.RestartRow] = {}
-        self.pauses: defaultdict[str, dict[str, rows.PauseRow]] = defaultdict(dict)  # By owner.
+        self.restarts: dict[str, RestartRow] = {}
+        self.pauses: defaultdict[str, dict[str, PauseRow]] = defaultdict(dict)  # By owner.
 
         self.owned: defaultdict[tuple[str | None, str], OwnerGroups] = defaultdict(OwnerGroups)
         self.needs_repair: set[int] = set()
@@ -46,7 +60,7 @@ class OwnerState(Tables):
         if isinstance(self.store, MemoryStore):
             yield from self.store
 
-    def space_of(self, group: rows.GroupRow) -> SpaceRow | None:
+    def space_of(self, group: GroupRow) -> SpaceRow | None:
         """Return a group's space, or `None` if it has a past and its rows are not adopted yet."""
         space = self.spaces.get(group.id)
         if space is None:
@@ -63,13 +77,13 @@ class OwnerState(Tables):
         row = self.store.get(key)
         return row if isinstance(row, ObjectRow) else None
 
-    def free_page(self, key: str) -> rows.FreeBlocksRow | None:
+    def free_page(self, key: str) -> FreeBlocksRow | None:
         row = self.store.get(key)
-        return row if isinstance(row, rows.FreeBlocksRow) else None
+        return row if isinstance(row, FreeBlocksRow) else None
 
-    def objects_in(self, group: int, condition: rows.Condition | None) -> Iterator[ObjectRow]:
+    def objects_in(self, group: int, condition: Condition | None) -> Iterator[ObjectRow]:
         """Yield a group's idle objects in one condition, or with `None` its busy ones."""
-        listing = rows.listing_of(group, condition)
+        listing = listing_of(group, condition)
         for key in scan(self.store, listing):
             if (row := self.object(key)) and row.listing == listing:
                 yield row
@@ -86,7 +100,6 @@ class OwnerState(Tables):
         if new:
             space = self.spaces[new.group]
             self.put(space, space.holding(counted_in(contents or space.live, new, 1)))
-        if new:
             self.put(old, new)
         elif old:
             self.drop(old)
@@ -100,7 +113,7 @@ class OwnerState(Tables):
             for row in (row for each in (*failed, None) for row in self.objects_in(group, each)):
                 self._expires(row.undecodable.until if row.undecodable else inf, row.key)
 
-    def group_changed(self, old: rows.GroupRow | None, new: rows.GroupRow | None) -> None:
+    def group_changed(self, old: GroupRow | None, new: GroupRow | None) -> None:
         if old:
             owned = self.owned[old.owner, old.tier]
             owned.set_room(old.id, 0, 0)
@@ -115,70 +128,49 @@ class OwnerState(Tables):
             if new.state == "active":
                 insort(self.owned[new.owner, new.tier].active, new.id)
 
-    def index(self, old: Row | None, new: Row | None) -> None:
-        _INDEXERS[type(new or old)](self, old, new)
-
-    def _space(self, old: SpaceRow | None, new: SpaceRow | None) -> None:
-        if new:
-            group = new.group
-            self.spaces[group] = new
-        elif old:
-            group = old.group
-            del self.spaces[group]
+    def _space(self, row: SpaceRow, old: SpaceRow | None, new: SpaceRow | None) -> None:
+        set_row(self.spaces, row.group, new)
         if not (old and new and old.is_unbroken and new.is_unbroken):
-            self._note_space(group)
-        if not (
-            old and new and old.epoch == new.epoch and old.live.conditions is new.live.conditions
-        ):
-            self._note_repairs(group)
+            self._note_space(row.group)
+        same_epoch = old and new and old.epoch == new.epoch
+        if not (old and same_epoch and old.live.conditions is row.live.conditions):
+            self._note_repairs(row.group)
 
-    def _waiting(self, old: rows.WaitingRow | None, new: rows.WaitingRow | None) -> None:
+    def _waiting(self, row: WaitingRow, old: WaitingRow | None, new: WaitingRow | None) -> None:
+        set_row(self.waiting, key := row.key, new)
         if old:
-            del self.waiting[old.key]
-            self.owned[old.owner, old.tier].waiting.remove(old.key)
+            self.owned[old.owner, old.tier].waiting.remove(key)
         if new:
-            self.waiting[new.key] = new
-            self.owned[new.owner, new.tier].waiting.add(new.key)
+            self.owned[new.owner, new.tier].waiting.add(key)
 
-    def _passed(self, old: rows.PassedRow | None, new: rows.PassedRow | None) -> None:
-        if old:
-            del self.passed[old.key]
+    def _passed(self, row: PassedRow, _: Row | None, new: PassedRow | None) -> None:
+        set_row(self.passed, row.key, new)
         if new:
-            self.passed[new.key] = new
             self._expires(new.until, new.key)
 
-    def _listed(self, old: rows.ListedRow | None, new: rows.ListedRow | None) -> None:
-        if new:
-            self.store.write(new.key, new)
-            if type(new) is ObjectRow and new.undecodable:
-                self._expires(new.undecodable.until, new.key)
-        elif old:
-            self.store.write(old.key, None)
+    def _listed(self, row: ListedRow, _: Row | None, new: ListedRow | None) -> None:
+        self.store.write(row.key, new)
+        if type(new) is ObjectRow and new.undecodable:
+            self._expires(new.undecodable.until, new.key)
 
     def _quarantine(
-        self, old: QuarantinedBlocksRow | None, new: QuarantinedBlocksRow | None
+        self, row: QuarantinedBlocksRow, _: Row | None, new: QuarantinedBlocksRow | None
     ) -> None:
-        if old:
-            del self.quarantined[old.key]
-            self.quarantined_in[old.group].remove(old.key)
-            if not self.quarantined_in[old.group]:
-                del self.quarantined_in[old.group]
+        set_row(self.quarantined, key := row.key, new)
+        keys = self.quarantined_in.setdefault(row.group, set())
         if new:
-            self.quarantined[key := new.key] = new
-            self.quarantined_in.setdefault(new.group, set()).add(key)
+            keys.add(key)
             self._expires(new.until, key)
+        else:
+            keys.remove(key)
+            if not keys:
+                del self.quarantined_in[row.group]
 
-    def _restart(self, old: rows.RestartRow | None, new: rows.RestartRow | None) -> None:
-        if new:
-            self.restarts[new.owner] = new
-        elif old:
-            del self.restarts[old.owner]
+    def _restart(self, row: RestartRow, _: Row | None, new: RestartRow | None) -> None:
+        set_row(self.restarts, row.owner, new)
 
-    def _pause(self, old: rows.PauseRow | None, new: rows.PauseRow | None) -> None:
-        if new:
-            self.pauses[new.owner][new.key] = new
-        elif old:
-            del self.pauses[old.owner][old.key]
+    def _pause(self, row: PauseRow, _: Row | None, new: PauseRow | None) -> None:
+        set_row(self.pauses[row.owner], row.key, new)
 
     def _expires(self, until: float, key: str) -> None:
         if until < inf:
@@ -208,14 +200,13 @@ class OwnerState(Tables):
                     return
         self.needs_repair.discard(group_id)
 
-
-_INDEXERS: dict[type, Callable[[OwnerState, Any, Any], None]] = {
-    SpaceRow: OwnerState._space,
-    rows.WaitingRow: OwnerState._waiting,
-    rows.PassedRow: OwnerState._passed,
-    ObjectRow: OwnerState._listed,
-    rows.FreeBlocksRow: OwnerState._listed,
-    QuarantinedBlocksRow: OwnerState._quarantine,
-    rows.RestartRow: OwnerState._restart,
-    rows.PauseRow: OwnerState._pause,
-}
+    indexers: ClassVar = {
+        SpaceRow: _space,
+        WaitingRow: _waiting,
+        PassedRow: _passed,
+        ObjectRow: _listed,
+        FreeBlocksRow: _listed,
+        QuarantinedBlocksRow: _quarantine,
+        RestartRow: _restart,
+        PauseRow: _pause,
+    }
