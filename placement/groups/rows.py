@@ -328,9 +328,13 @@ class SpaceRow:
         return [condition for condition, _ in self.live.conditions]
 
     @property
-    def is_unbroken(self) -> bool:
-        """Whether it is open, and has every object that was ever written to it."""
-        return not self.closed and self.contents is not None and self.contents.size == self.size
+    def usage(self) -> object:
+        """What its room and waste follow from. An open group that lost no object has neither."""
+        live = self.live
+        if live.size == self.size and not self.closed:
+            return None
+        written = self.epoch, self.large, self.small, self.closed
+        return written, self.free_large, self.free_small, self.refilled, live[:4]
 
     def holding(self, contents: Contents) -> SpaceRow:
         """Return it with other contents. Every write does this, and `evolve` is slow."""

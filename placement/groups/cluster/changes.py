@@ -8,7 +8,7 @@ from placement._util.sizes import format_size
 from placement.groups import events
 from placement.groups.cluster.formation import lift_stops
 from placement.groups.cluster.lifecycle import reconcile, reconcile_all
-from placement.groups.cluster.limits import record_limits
+from placement.groups.cluster.limits import advise_limits, record_limits
 from placement.groups.cluster.membership import check_topology, reconcile_disks, tier_added
 from placement.groups.cluster.replacement import with_intended
 from placement.groups.cluster.state import ClusterState
@@ -50,8 +50,7 @@ def relabelled(state: ClusterState, event: events.Relabelled) -> None:
         if new.instance.site != old.instance.site:
             raise EventError(f"{old.instance.name} cannot leave site {old.instance.site} (T1)")
         if new != old:
-            for tier in sorted(state.tiers):
-                record_limits(state, tier)
+            record_limits(state)
             state.put(old, new)
             moved.append(new)
     check_topology(state)
@@ -62,6 +61,7 @@ def relabelled(state: ClusterState, event: events.Relabelled) -> None:
     reconcile_all(state, groups, relabelled=True)
     for row, own in disks.items():
         reconcile_disks(state, row, own, better=True)
+    advise_limits(state)
 
 
 def _require_domains(state: ClusterState, group: GroupRow) -> None:
@@ -80,9 +80,7 @@ def _require_domains(state: ClusterState, group: GroupRow) -> None:
 
 
 def retired(state: ClusterState, event: events.Retired) -> None:
-    row = state.instances.get((event.name, event.incarnation))
-    if row is None:
-        raise EventError(f"there is no incarnation {event.incarnation} of {event.name!r:.80}")
+    row = state.incarnation(event.name, event.incarnation)
     place = row.instance.site, row.position
     holders = [
         each for each in state.instances.values() if (each.instance.site, each.position) == place
@@ -118,7 +116,7 @@ def tier_changed(state: ClusterState, event: events.TierChanged) -> None:
     if state.tiers[tier.name].subdomains is None or state.tiers[tier.name].tier == tier:
         tier_added(state, events.TierAdded(tier))
         return
-    record_limits(state, tier.name)
+    record_limits(state)
     old = state.tiers[tier.name]
     row = evolve(old, tier=tier)
     if any(getattr(tier, setting) != getattr(old.tier, setting) for setting in _FORMAT):
@@ -128,7 +126,8 @@ def tier_changed(state: ClusterState, event: events.TierChanged) -> None:
         row = evolve(row, held_to_m=None, advised=())
     state.put(old, evolve(row, earlier=tuple(_with_limits(each, tier) for each in row.earlier)))
     check_topology(state)
-    record_limits(state, tier.name)
+    record_limits(state)
+    advise_limits(state)
     lift_stops(state, None, tier.name)
     groups = [group for group in state.groups.values() if group.tier == tier.name]
     reconcile_all(state, [group.id for group in groups], relabelled=True)

@@ -10,7 +10,7 @@ from attrs import evolve
 from placement._util.wording import some_of
 from placement.groups.actions import Log
 from placement.groups.cluster.allocations import ask
-from placement.groups.cluster.limits import record_limits
+from placement.groups.cluster.limits import advise_limits, record_limits
 from placement.groups.cluster.pools import PoolView
 from placement.groups.cluster.state import ClusterState
 from placement.groups.planning.chains import PlannedMembers, planned_members
@@ -106,7 +106,8 @@ def _open(
     view, formed = state.pool(site, tier), state.settings.formed
     if refusal := view.chooser.layout_refusal(view.pool.owners[name]):
         return refusal
-    record_limits(state, tier)
+    record_limits(state)
+    advise_limits(state)
     view, n = state.pool(site, tier), state.chain_length(owner, tier)
     chooser, home = view.chooser, view.pool.owners[name]
     extents = least.raised_to(sizes.with_spares(0, 0))

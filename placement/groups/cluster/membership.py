@@ -13,7 +13,7 @@ from placement.groups.actions import Log
 from placement.groups.cluster.allocations import resend
 from placement.groups.cluster.formation import lift_stops, record_tiers
 from placement.groups.cluster.lifecycle import advance_formation, reconcile_all
-from placement.groups.cluster.limits import record_limits
+from placement.groups.cluster.limits import advise_limits, record_limits
 from placement.groups.cluster.pools import describe, with_disks
 from placement.groups.cluster.state import ClusterState
 from placement.groups.rows import DiskRow, InstanceRow, SettingsRow, TierRow
@@ -81,9 +81,7 @@ def joined(state: ClusterState, event: events.Joined) -> None:
         raise EventError(
             f"only a live instance can join, and only under a free name: {instance.name}"
         )
-    for tier in sorted(state.tiers):
-        if state.tiers[tier].held_to_m is None:  # Release 0.1 recorded none.
-            record_limits(state, tier)
+    record_limits(state)  # Release 0.1 recorded none.
     position = _position_for(state, instance)
     for old in list(state.instances.values()):
         if old.retired and (old.instance.site, old.position) == (instance.site, position):
@@ -92,12 +90,11 @@ def joined(state: ClusterState, event: events.Joined) -> None:
     check_topology(state)
     state.out.review(instance.name)
     reconcile_disks(state, row, state.disks_of[instance.name, row.incarnation], better=True)
+    advise_limits(state)
 
 
 def instance_changed(state: ClusterState, event: events.InstanceChanged) -> None:
-    old = state.instances.get((event.name, event.incarnation))
-    if old is None:
-        raise EventError(f"there is no incarnation {event.incarnation} of {event.name!r:.80}")
+    old = state.incarnation(event.name, event.incarnation)
     if old.instance.state == event.state:
         return
     if old.instance.state == "expelled":
@@ -137,10 +134,7 @@ def disk_added(state: ClusterState, event: events.DiskAdded) -> None:
     if len(state.disks) > MAX_DISKS:
         check_topology(state)
     state.out.review(event.instance)
-    _reconcile_groups(state, instance, [expected], better=True)
-    if state.tiers[disk.tier].held_to_m is None:
-        _record(state)
-    advance_formation(state)
+    reconcile_disks(state, instance, [expected], better=True)
 
 
 def disk_changed(state: ClusterState, event: events.DiskChanged) -> None:
@@ -199,20 +193,6 @@ def reconcile_disks(
 
     A change for the `better` may be what degraded and ownerless groups are waiting for.
     """
-    _reconcile_groups(state, instance, disks, better=better)
-    _record(state)
-    advance_formation(state)
-
-
-def _record(state: ClusterState) -> None:
-    record_tiers(state)
-    for tier in sorted(state.tiers):
-        record_limits(state, tier)
-
-
-def _reconcile_groups(
-    state: ClusterState, instance: InstanceRow, disks: Iterable[DiskId], *, better: bool
-) -> None:
     if better or instance.instance.state == "expelled":  # That may change the layout back (L4).
         lift_stops(state, instance.instance.site, None)
     groups: set[int] = set()
@@ -231,6 +211,9 @@ def _reconcile_groups(
     for group in groups & state.groups.keys():
         if state.groups[group].state in ("new", "active") or state.groups[group].moves:
             state.out.review(state.groups[group].owner, group)
+    record_tiers(state)
+    record_limits(state)
+    advance_formation(state)
 
 
 def _log_losses(state: ClusterState, disk: DiskId) -> None:

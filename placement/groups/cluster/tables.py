@@ -92,6 +92,11 @@ class ClusterTables(Tables):
             raise EventError(f"there is no live instance {name!r:.80}")
         return self.live[name]
 
+    def incarnation(self, name: str, number: int) -> InstanceRow:
+        if (name, number) not in self.instances:
+            raise EventError(f"there is no incarnation {number} of {name!r:.80}")
+        return self.instances[name, number]
+
     def disk(self, disk: DiskId) -> DiskRow:
         if disk not in self.disks:
             raise EventError(f"there is no disk {disk!s:.160}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -84,6 +84,13 @@ class OwnerGroups:
         for kind, blocks in _rooms(*room):
             insort(self.rooms[kind], (blocks, group))
             self._listed[group] = room
+
+    def sealed(self, large: int, small: int) -> Iterable[int]:
+        """Return the sealed groups that may have that many blocks, the tightest fit first."""
+        rooms = self.rooms[large > 0, small > 0]
+        if not rooms or rooms[-1][0] < (large or small):
+            return ()
+        return (rooms[i][1] for i in range(bisect_left(rooms, (large or small,)), len(rooms)))
 
     def set_sparse(self, group: int, sparse: SparseGroup | None) -> None:
         large, small = self._sparse_live

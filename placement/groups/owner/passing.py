@@ -14,7 +14,7 @@ from zlib import crc32
 from attrs import evolve
 
 from placement.groups.events import PassOn
-from placement.groups.owner.room import has_room
+from placement.groups.owner.room import with_room
 from placement.groups.owner.state import OwnerState
 from placement.groups.rows import MOST_OWNERS_TRIED, PassedRow, WaitingRow, passed_key
 from placement.groups.stores import MemoryStore
@@ -36,7 +36,7 @@ def hand_on(state: OwnerState, request: WaitingRow, refusal: Refusal) -> bool:
     unknown = unknown[turn:] + unknown[:turn]
     hopeful = unknown if site_is_full else others
     takers = chain(
-        (name for name in others if has_room(state, name, request)),
+        with_room(state, others, request),
         (name for name in hopeful if has_quorum(state, name, request.tier, request.failed)),
         hopeful if refusal.reason == "no_room" else (),
     )
@@ -57,17 +57,16 @@ def hand_on_for_evenness(state: OwnerState, request: WaitingRow) -> bool:
 def _others(state: OwnerState, request: WaitingRow) -> list[str]:
     """Return the site's owners that a write may still go to, the emptiest first."""
     tried, site = (*request.passed, request.owner), state.cluster.live[request.owner].instance.site
-    owners = dict.fromkeys(state.cluster.owners_by_room(site, request.tier))
+    owners = state.cluster.owners_by_room(site, request.tier)
     # An instance whose last disk was removed still owns its groups, and they may have room.
-    diskless = (
-        name
-        for name in state.cluster.online - owners.keys()
-        if state.owned[name, request.tier].active
-    )
-    owners.update(
-        dict.fromkeys(sorted(n for n in diskless if state.cluster.live[n].instance.site == site))
-    )
-    return [name for name in owners if name not in tried] if len(tried) < MOST_OWNERS_TRIED else []
+    rest = (state.cluster.live[name].instance for name in state.cluster.online - set(owners))
+    diskless = [
+        each.name
+        for each in rest
+        if each.site == site and state.owned[each.name, request.tier].active
+    ]
+    others = (*owners, *sorted(diskless)) if len(tried) < MOST_OWNERS_TRIED else ()
+    return [name for name in others if name not in tried]
 
 
 def _pass(state: OwnerState, request: WaitingRow, taker: str | None) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from placement.groups.blocks import Geometry
 from placement.groups.owner.allocation import open_groups
@@ -39,14 +38,6 @@ def members_due(state: OwnerState, source: ObjectRow, target: GroupRow) -> int:
     return scheme.k + min(scheme.m, len(held) - state.cluster.sizes(group).k)
 
 
-def sealed_groups(
-    state: OwnerState, owner: str, tier: str, large: int, small: int
-) -> Iterator[int]:
-    """Yield an owner's sealed groups that may have that many blocks, the tightest fit first."""
-    rooms = state.owned[owner, tier].rooms[large > 0, small > 0]
-    return (rooms[i][1] for i in range(bisect_left(rooms, (large or small,)), len(rooms)))
-
-
 def can_refill(
     state: OwnerState, request: WaitingRow, group_id: int, large: int, small: int
 ) -> bool:
@@ -67,18 +58,29 @@ def can_refill(
     return fits and is_fit_for(state, request, state.cluster.availability(group))
 
 
-def has_room(state: OwnerState, owner: str, request: WaitingRow) -> bool:
-    """Whether an owner whose rows are here could take a write without a new group."""
+def has_open_room(state: OwnerState, owner: str, request: WaitingRow) -> bool:
+    """Whether an owner whose rows are here could take a write in an active group."""
     sizes = state.cluster.geometry[request.tier]
     large, small = sizes.blocks(request.size)
     for space, available in open_groups(state, state.owned[owner, request.tier]):
         group = available.group
-        extents = sizes.extents(space.large + large, space.small + small).raised_to(group.asked)
-        if (
-            is_within_limit(sizes, space, request.size, large, small)
-            and is_fit_for(state, request, available)
-            and (extents == group.asked or state.cluster.can_give(group, extents))
+        if is_within_limit(sizes, space, request.size, large, small) and is_fit_for(
+            state, request, available
         ):
-            return True
-    sealed = sealed_groups(state, owner, request.tier, large, small)
-    return any(can_refill(state, request, each, large, small) for each in sealed)
+            extents = sizes.extents(space.large + large, space.small + small)
+            if group.asked.covers(extents) or state.cluster.can_give(
+                group, extents.raised_to(group.asked)
+            ):
+                return True
+    return False
+
+
+def with_room(state: OwnerState, owners: Iterable[str], request: WaitingRow) -> Iterator[str]:
+    """Yield those of these owners that could take a write without a new group."""
+    large, small = state.cluster.geometry[request.tier].blocks(request.size)
+    for owner in owners:
+        owned = state.owned[owner, request.tier]
+        if (owned.active and has_open_room(state, owner, request)) or any(
+            can_refill(state, request, group, large, small) for group in owned.sealed(large, small)
+        ):
+            yield owner

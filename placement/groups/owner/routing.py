@@ -29,7 +29,7 @@ from placement.groups.owner.free_blocks import take
 from placement.groups.owner.indexes import OwnerGroups
 from placement.groups.owner.passing import hand_on, hand_on_for_evenness
 from placement.groups.owner.reading import best_copy, copies_of, is_sound, locate
-from placement.groups.owner.room import can_refill, is_fit_for, is_within_limit, sealed_groups
+from placement.groups.owner.room import can_refill, is_fit_for, is_within_limit
 from placement.groups.owner.state import OwnerState
 from placement.groups.rows import ObjectRow, PauseRow, SpaceRow, WaitingRow, object_key
 from placement.groups.shares import Extents, Runs
@@ -223,7 +223,7 @@ def _to_probe(
 ) -> Iterator[int]:
     """Yield sealed groups to try. An object that moves avoids those that compaction will empty."""
     most, owned = None if all_of_them else SEALED_PROBES, state.owned[request.owner, request.tier]
-    tightest = islice(sealed_groups(state, request.owner, request.tier, large, small), most)
+    tightest = islice(owned.sealed(large, small), most)
     if not (request.source and request.relocates):
         yield from tightest
         return

@@ -130,7 +130,7 @@ class OwnerState(Tables):
 
     def _space(self, row: SpaceRow, old: SpaceRow | None, new: SpaceRow | None) -> None:
         set_row(self.spaces, row.group, new)
-        if not (old and new and old.is_unbroken and new.is_unbroken):
+        if not (old and new and old.usage == new.usage):
             self._note_space(row.group)
         same_epoch = old and new and old.epoch == new.epoch
         if not (old and same_epoch and old.live.conditions is row.live.conditions):
