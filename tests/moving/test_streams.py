@@ -213,6 +213,16 @@ def test_a_purge_reaches_every_copy_but_spares_what_a_follower_still_needs():
     assert wiring.done("b", Drop) == []
 
 
+def test_a_purge_reaches_the_replicas_of_a_vbucket_that_gets_no_more_writes():
+    wiring = Wiring(chains("abc"))
+    wiring.pass_time(6)
+    wiring.write("a", "gone", None)
+    wiring.fill("a", 1)
+    wiring.perform("a", wiring.movers["a"].purge(0, 100, wiring.now))
+    wiring.run()
+    assert [list(wiring.disks[name].latest(0)) for name in "abc"] == [[b"k0"]] * 3
+
+
 def test_a_dropped_copy_starts_again_as_if_the_node_had_never_held_it():
     wiring = Wiring(chains("ab"))
     wiring.fill("a", 2)

@@ -52,6 +52,8 @@ class Feed:
         self._written_since: list[Item] = []
         """The first writes that came while `_reading` was under way."""
         self._buffer: dict[bytes, Item] = {}
+        self._purged = copy.record.purged
+        """The purge that the last batch told of."""
         self._sent_at = host.now
         self._attempt = self._probes = self._resends = 0
         self._pauses = Pauses(host.settings.resend_after)
@@ -136,7 +138,7 @@ class Feed:
             self._dispatch(self._take_from_buffer())
         elif self.cursor < self._copy.seqno:
             self._read()
-        elif even_if_idle:
+        elif even_if_idle or self._purged < self._copy.record.purged:
             self._dispatch(())
 
     def items_read(self, request: Read, items: Sequence[Item]) -> None:
@@ -178,6 +180,7 @@ class Feed:
         # If the store loses items even so, the record keeps their seqnos from being used again.
         copy.record_seqno()
         batch = copy.batch(self.session, self.cursor, items)
+        self._purged = batch.purged
         if self.finish and batch.upto == copy.seqno:
             self.finish(batch)
         else:

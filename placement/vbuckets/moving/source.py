@@ -88,6 +88,9 @@ class Source:
         upto = min(grant.upto, copy.seqno, *cursors)
         if grant.epoch == copy.record.epoch and upto > copy.record.purged:
             copy.purge(upto)
+            # After a takeover, the first batches of the new active tell of the purge.
+            for feed in () if self._order else self._feeds.values():
+                feed.advance()
 
     def polled_by(self, follower: str) -> bool:
         """Note that `follower` is alive, and say whether it has a stream."""
