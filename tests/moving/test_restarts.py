@@ -5,7 +5,7 @@ import pytest
 
 from placement._util.errors import InputError
 from placement.testing import ReferenceNode, random_scenario, simulate_rebalance
-from placement.testing.migration.operator import ORCHESTRATOR
+from placement.testing.migration.oracle import ORCHESTRATOR
 from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import Flush, Mover, Save
 from tests.moving.wiring import Wiring, chains, is_a

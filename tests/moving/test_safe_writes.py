@@ -259,7 +259,7 @@ def test_the_simulator_catches_a_broken_promise(node_class, fault):
     "failed", [*combinations("abcde", 2), *combinations("abcde", 3)], ids="".join
 )
 def test_the_oracle_excuses_the_loss_of_a_safe_write_only_when_a_majority_has_failed(failed):
-    oracle = MigrationOracle(chains("abcde"), "orchestrator")
+    oracle = MigrationOracle(chains("abcde"))
     oracle.history[0].attempted(b"k", b"v")
     oracle.history[0].safe.of_term(0).safe[b"k"] = 1
     for gone in range(len(failed)):

@@ -2,13 +2,10 @@
 
 from functools import partial
 from itertools import count
-from random import Random
 
 from placement.testing.migration.data import key_name, value_of
-from placement.testing.migration.oracle import MigrationOracle
-from placement.testing.migration.requests import NodeRequests
+from placement.testing.migration.requests import try_get, try_put
 from placement.testing.migration.runtime import Runtime
-from placement.testing.migration.scenario import Scenario
 from placement.vbuckets import VBucketMap
 from placement.vbuckets.routing import Ask, Request, Router, Wait
 
@@ -19,27 +16,22 @@ DEADLINE_RESENDS = 30
 class Clients:
     """Each client makes one request after another. A request takes effect when its node is free."""
 
-    def __init__(
-        self, scenario: Scenario, runtime: Runtime, oracle: MigrationOracle, random: Random
-    ) -> None:
-        self.served = 0
-        self.timed_out = 0
+    def __init__(self, runtime: Runtime) -> None:
+        self.served = self.timed_out = 0
         self.stopped = False
-        self._scenario = scenario
-        self._runtime = runtime
-        self._oracle = oracle
-        self._requests = NodeRequests(runtime, oracle)
-        self._random = random
-        self._numbers = count(scenario.items + 1)
-        self._newest = scenario.old
-        pause = scenario.settings.back_off
-        self._routers = [Router(["seed"], pause=pause) for _ in range(scenario.clients)]
+        self._runtime, self._scenario, self._random = runtime, runtime.scenario, runtime.random
+        self._numbers = count(self._scenario.items + 1)
+        self._newest, pause = self._scenario.old, self._scenario.settings.back_off
+        self._routers = [Router(["seed"], pause=pause) for _ in range(self._scenario.clients)]
+        self._idle = list(self._routers)
         for router in self._routers:
-            router.adopt(scenario.old)
+            router.adopt(self._newest)
 
     def begin(self) -> None:
-        for router in self._routers:
-            self._pause(router)
+        """Start the clients, or let them go on after they were `stopped`."""
+        self.stopped = False
+        while self._idle:
+            self._pause(self._idle.pop(0))
 
     def publish(self, published: VBucketMap) -> None:
         self._newest = published
@@ -61,6 +53,7 @@ class Clients:
     def _try(self, router: Router, request: Request, key: bytes, hint: VBucketMap | None) -> None:
         runtime = self._runtime
         if self.stopped:
+            self._idle.append(router)
             return
         step = request.next(runtime.now, hint)
         if isinstance(step, Wait):
@@ -74,8 +67,8 @@ class Clients:
     def _arrive(self, router: Router, request: Request, key: bytes, ask: Ask) -> None:
         runtime = self._runtime
         if self.stopped:
-            return
-        if ask.node in runtime.running and self._serve(ask, key):
+            self._idle.append(router)
+        elif ask.node in runtime.running and self._serve(ask, key):
             self.served += 1
             self._pause(router)
         else:
@@ -85,14 +78,14 @@ class Clients:
     def _serve(self, ask: Ask, key: bytes) -> bool:
         runtime, scenario, chance = self._runtime, self._scenario, self._random.random
         name, vbucket, kind = ask.node, ask.vbucket, chance()
-        self._oracle.check_node(name, vbucket)
+        runtime.oracle.check_node(name, vbucket)
         purge = runtime.running[name].purge
         if chance() < scenario.purges:
             runtime.call(name, purge, vbucket, runtime.now)
         if name not in runtime.running:
             return False
         if kind < 0.3:
-            return self._requests.try_get(name, vbucket, key)
+            return try_get(runtime, name, vbucket, key)
         value = None if kind < 0.45 else value_of(next(self._numbers), scenario.value_bytes)
         durable = chance() >= scenario.unflushed_writes
-        return self._requests.try_put(name, vbucket, key, value, durable)
+        return try_put(runtime, name, vbucket, key, value, durable)

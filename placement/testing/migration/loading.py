@@ -1,20 +1,16 @@
 """The data that a cluster holds before its rebalance, written through the nodes."""
 
-from random import Random
-
 from placement.testing.migration.data import key_name, value_of
-from placement.testing.migration.oracle import MigrationOracle
-from placement.testing.migration.requests import NodeRequests
+from placement.testing.migration.requests import put
 from placement.testing.migration.runtime import Runtime
-from placement.testing.migration.scenario import Scenario
 
 
-def load(scenario: Scenario, runtime: Runtime, oracle: MigrationOracle, random: Random) -> None:
+def load(runtime: Runtime) -> None:
     """Fill every vbucket of the old map. A replica is made to lag by losing its last batches."""
-    network, requests = runtime.network, NodeRequests(runtime, oracle)
+    scenario, oracle, network = runtime.scenario, runtime.oracle, runtime.network
     actives = {v: chain[0] for v, chain in enumerate(scenario.old.chains) if chain[0]}
     stops_at = {
-        (name, v): max(0, scenario.items - random.randint(0, scenario.replica_lag))
+        (name, v): max(0, scenario.items - runtime.random.randint(0, scenario.replica_lag))
         for v in actives
         for name in filter(None, scenario.old.chains[v][1:])
     }
@@ -32,7 +28,7 @@ def load(scenario: Scenario, runtime: Runtime, oracle: MigrationOracle, random: 
     for count in sorted({*stops_at.values(), scenario.items}):
         for vbucket, active in actives.items():
             for n in range(written, count):
-                requests.put(active, vbucket, key_name(n), value_of(n, scenario.value_bytes))
+                put(runtime, active, vbucket, key_name(n), value_of(n, scenario.value_bytes))
         runtime.wait_until_right("M9", difference)
         lagging = {vbucket for _, vbucket in network.blocked}
         for vbucket in actives.keys() - lagging:

@@ -66,12 +66,13 @@ class SimulatedNode(Process, Protocol):
         """Forget as many deletes as may be forgotten, or do nothing."""
 
 
+NodeClass = Callable[[Machine, float], SimulatedNode]
+
+
 class WithOwnClock:
     """Gives a node the seconds since its start in place of the simulation's time."""
 
-    def __init__(
-        self, node_class: Callable[[Machine, float], SimulatedNode], machine: Machine, now: float
-    ) -> None:
+    def __init__(self, node_class: NodeClass, machine: Machine, now: float) -> None:
         self._node, self._start = node_class(machine, 0.0), now
 
     def __getattr__(self, name: str) -> Any:

@@ -12,6 +12,8 @@ from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import Message
 from placement.vbuckets.moving.messages import Discard, Epoch, Follow, Report
 
+ORCHESTRATOR = "(orchestrator)"
+
 
 class RuleBrokenError(BaseException):
     """Ends a simulation at the first broken rule. A node's `except Exception` lets it pass."""
@@ -28,17 +30,15 @@ class MigrationOracle:
     some other complete copy has stored must still be there, or a later write of the same key (B7).
     """
 
-    def __init__(self, first: VBucketMap, orchestrator: str) -> None:
+    def __init__(self, first: VBucketMap) -> None:
         self.running: dict[str, Any] = {}
-        self._orchestrator = orchestrator
         self.history = [WriteHistory(filter(None, chain)) for chain in first.chains]
         self.safe_writes = 0
         self._complete = [set(filter(None, chain)) for chain in first.chains]
         self._emptied: set[tuple[str, int]] = set()
         """The copies that vanished with a disk, and have not been filled again."""
         self._follow_orders: set[tuple[str, int, Epoch]] = set()
-        self._first = first
-        self._published: VBucketMap | None = None
+        self._published, self._has_published = first, False
 
     def sent(self, sender: str, to: str, message: Message) -> None:
         """Check each order to drop a copy, and each report that a copy has caught up."""
@@ -88,10 +88,7 @@ class MigrationOracle:
         return any(node in current.chains[vbucket] for node, vbucket in self._emptied)
 
     def check_dropped(self, node: str, vbucket: int) -> None:
-        if (
-            node in self._complete[vbucket]
-            and node in (self._published or self._first).chains[vbucket]
-        ):
+        if node in self._complete[vbucket] and node in self._published.chains[vbucket]:
             raise RuleBrokenError(
                 "M13", f"{node} empties its copy of vbucket {vbucket}, and is in its chain"
             )
@@ -146,7 +143,7 @@ class MigrationOracle:
 
     def check_published(self, shown: VBucketMap) -> None:
         """Revisions rise, and a node enters a chain only with a complete copy."""
-        before, self._published = self._published or self._first, shown
+        before, self._published, self._has_published = self._published, shown, True
         if shown.revision < before.revision:
             raise RuleBrokenError(
                 "K3", f"revision {shown.revision} is published after {before.revision}"
@@ -160,7 +157,7 @@ class MigrationOracle:
     def check_arrived(self, target: VBucketMap) -> None:
         """Call when the rebalance says that it is complete."""
         if (
-            self._published is None
+            not self._has_published
             or self._published.chains != target.chains
             or self._published.forward
         ):
@@ -202,14 +199,14 @@ class MigrationOracle:
                         self.check_read(name, vbucket, key, held.get(key))
 
     def nodes(self) -> list[tuple[str, SimulatedNode]]:
-        return [named for named in self.running.items() if named[0] != self._orchestrator]
+        return [named for named in self.running.items() if named[0] != ORCHESTRATOR]
 
     def _check_given_up(self, node: str, vbucket: int) -> None:
         """An order to drop a copy cannot be called back, so the chain must have all of it first."""
         complete, writes = self._complete[vbucket], self.history[vbucket]
         if node not in complete:
             return
-        for other in filter(None, (self._published or self._first).chains[vbucket]):
+        for other in filter(None, self._published.chains[vbucket]):
             if other == node:
                 raise RuleBrokenError(
                     "M11", f"{node} is told to drop vbucket {vbucket}, and is in its chain"

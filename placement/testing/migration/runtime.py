@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle, islice
 from random import Random
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from placement.testing.migration.clock import Clock
 from placement.testing.migration.disk import PowerCut, SimulatedDisk
 from placement.testing.migration.network import Network
 from placement.testing.migration.node import Machine, Process
-from placement.testing.migration.oracle import MigrationOracle, RuleBrokenError
+from placement.testing.migration.oracle import ORCHESTRATOR, MigrationOracle, RuleBrokenError
 from placement.testing.migration.scenario import Scenario
 from placement.testing.migration.trace import Trace
 from placement.vbuckets.moving import Message
@@ -22,31 +23,26 @@ CUT_CHANCE = 0.002
 MOMENT_S = 0.01
 MOST_IN_A_MOMENT = 1000
 """A correct process has fewer ticks and messages than this, per vbucket, in `MOMENT_S`."""
+VBUCKETS_WATCHED = 16
+"""A start or a tick can concern any vbucket, so the next this many are checked after each."""
 
 
 class Runtime(Clock):
-    """Runs one process on each machine. `watch(name, vbucket)` follows each of its events."""
+    """Runs one process on each machine, and shows each of its events to the oracle."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        random: Random,
-        oracle: MigrationOracle,
-        watch: Callable[[str, int | None], None],
-    ) -> None:
+    def __init__(self, scenario: Scenario, random: Random) -> None:
         super().__init__()
+        self.scenario, self.random, self.oracle = scenario, random, MigrationOracle(scenario.old)
+        self.watch_orchestrator: Callable[[bool], None] = lambda got_message: None
         self.network = Network(scenario, self, random)
         self.trace = Trace()
         self.cuts_left = 0
         self.cuts = 0
         self.machines: dict[str, Machine] = {}
-        self.running: dict[str, Any] = oracle.running
-        self._oracle = oracle
+        self.running: dict[str, Any] = self.oracle.running
         self._busy_until: dict[str, float] = {}
         self._backlogs: dict[str, deque[Callable[[], object]]] = {}
-        self._scenario = scenario
-        self._random = random
-        self._watch = watch
+        self._in_turn = cycle(range(len(scenario.old.chains)))
         self._programs: dict[str, Callable[[Machine, float], Process]] = {}
         self._alarms: dict[str, float] = {}
         self._writing: set[str] = set()
@@ -55,7 +51,7 @@ class Runtime(Clock):
         self._most_busy += 4 * scenario.items * sum(map(len, scenario.old.chains))
 
     def install(self, name: str, program: Callable[[Machine, float], Process]) -> Machine:
-        scenario, oracle = self._scenario, self._oracle
+        scenario, oracle = self.scenario, self.oracle
         self._programs[name] = program
         disk, send = SimulatedDisk(self._maybe_cut_power), partial(self._send, name)
         disk.on_sync = partial(self._synced, name)
@@ -64,7 +60,7 @@ class Runtime(Clock):
         disk.on_purge = lambda vbucket, items: oracle.history[vbucket].purged(items)
         disk.on_drop = partial(oracle.check_dropped, name)
         reads = scenario.in_memory, scenario.read_delay
-        self.machines[name] = Machine(name, disk, send, scenario.settings, self._random, *reads)
+        self.machines[name] = Machine(name, disk, send, scenario.settings, self.random, *reads)
         self.after(0, self._boot, name)
         return self.machines[name]
 
@@ -91,8 +87,8 @@ class Runtime(Clock):
 
     def wait_until_right(self, rule: str, problem: Callable[[], str | None]) -> None:
         """Let time pass until `problem` returns None. Past the time limit, `rule` is broken."""
-        limit = self._scenario.time_limit
-        deadline, pause = self.now + limit, self._scenario.settings.resend_after / 8
+        limit = self.scenario.time_limit
+        deadline, pause = self.now + limit, self.scenario.settings.resend_after / 8
         while text := problem():
             if self.now > deadline:
                 raise RuleBrokenError(rule, f"after {limit:g} s without a fault, {text}")
@@ -106,7 +102,7 @@ class Runtime(Clock):
         except PowerCut as cut:
             self.note("{} loses power", name)
             self._halt(name)
-            self.machines[name].disk.lose_queue(self._random)
+            self.machines[name].disk.lose_queue(self.random)
             self.after(self.network.outage(), self._boot, name)
             return cut
         except Exception as error:
@@ -115,10 +111,10 @@ class Runtime(Clock):
         if alarm < self._alarms.get(name, math.inf):
             self._alarms[name] = alarm
             self.at(alarm, self._on_alarm, name)
-        has_writer = self._scenario.disk_delay < math.inf
+        has_writer = self.scenario.disk_delay < math.inf
         if has_writer and self.machines[name].disk.queued and name not in self._writing:
             self._writing.add(name)
-            self.after(self._scenario.disk_delay, self._write_queue, name)
+            self.after(self.scenario.disk_delay, self._write_queue, name)
         return outcome
 
     def power_cycle(self, name: str) -> None:
@@ -135,7 +131,7 @@ class Runtime(Clock):
     def _count(self, name: str, fault: str) -> None:
         """End the run if a process ticks or sends so often that the run could never finish."""
         if self.now >= self._moment_ends:
-            self._moment_ends = self.now + min(MOMENT_S, self._scenario.settings.resend_after)
+            self._moment_ends = self.now + min(MOMENT_S, self.scenario.settings.resend_after)
             self._busy.clear()
         busy = self._busy[name] = self._busy.get(name, 0) + 1
         if busy > self._most_busy or len(self._events) > 10 * self._most_busy:
@@ -143,7 +139,7 @@ class Runtime(Clock):
 
     def _send(self, name: str, to: str, message: Message) -> None:
         self._count(name, "sends messages without pause")
-        self._oracle.sent(name, to, message)
+        self.oracle.sent(name, to, message)
         deliver = partial(self.when_free, to, self._deliver, to, message)
         self.network.send(name, to, message, self._busy_until.get(name, 0), deliver)
         self._maybe_cut_power(2)
@@ -151,7 +147,7 @@ class Runtime(Clock):
     def _synced(self, name: str) -> None:
         if name in self.running and not self.network.perfect:
             begins = max(self.now, self._busy_until.get(name, 0))
-            self._busy_until[name] = begins + self._scenario.disk_write
+            self._busy_until[name] = begins + self.scenario.disk_write
 
     def _run_backlog(self, name: str) -> None:
         backlog = self._backlogs[name]
@@ -163,7 +159,7 @@ class Runtime(Clock):
             del self._backlogs[name]
 
     def _maybe_cut_power(self, weight: float) -> None:
-        if self.cuts_left and self._random.random() < CUT_CHANCE * weight:
+        if self.cuts_left and self.random.random() < CUT_CHANCE * weight:
             self.cuts_left -= 1
             self.cuts += 1
             raise PowerCut
@@ -181,12 +177,18 @@ class Runtime(Clock):
             self._notify(name, None)
 
     def _notify(self, name: str, vbucket: int | None) -> None:
-        if name in self.running:
-            self._watch(name, vbucket)
+        if name not in self.running:
+            return
+        if name == ORCHESTRATOR:
+            self.watch_orchestrator(vbucket is not None)
+            return
+        some = min(len(self.scenario.old.chains), VBUCKETS_WATCHED)
+        for each in islice(self._in_turn, some) if vbucket is None else (vbucket,):
+            self.oracle.check_node(name, each)
 
     def _start(self, name: str) -> None:
         seqnos = self.machines[name].disk.seqnos()
-        for vbucket, history in enumerate(self._oracle.history):
+        for vbucket, history in enumerate(self.oracle.history):
             history.restarted(name, seqnos.get(vbucket, 0))
         self.running[name] = self._programs[name](self.machines[name], self.now)
 

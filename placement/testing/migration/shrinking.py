@@ -19,8 +19,8 @@ _FAULTS = (*_DISK_FAULTS, "failovers", "readmissions", "partitions", "stops", "p
 _CHANCES = ("lost", "repeated", "late", "purges", "unflushed_writes", "read_delay")
 _SIZES = ("clients", "items", "replica_lag", "value_bytes")
 
-Run = Callable[[int, Scenario, int], tuple[RebalanceOutcome | None, int]]
-"""Takes a seed, a scenario and the most events; returns the outcome, if any, and the events."""
+Run = Callable[[int, Scenario, int], tuple[RebalanceOutcome, int]]
+"""Takes a seed, a scenario and the most events; returns the outcome and the events."""
 
 
 def shrunk(failure: RebalanceOutcome, run: Run) -> RebalanceOutcome:
@@ -36,7 +36,7 @@ def shrunk(failure: RebalanceOutcome, run: Run) -> RebalanceOutcome:
             if budget > 0:
                 outcome, events = run(seed, scenario, budget)
                 budget -= events
-                if outcome and outcome.violation and outcome.violation.rule in rules:
+                if budget >= 0 and outcome.violation and outcome.violation.rule in rules:
                     return outcome
         return None
 

@@ -1,112 +1,282 @@
-"""Ten years of a vbucket map, with a node on each disk."""
+"""Ten years of a key-value cluster: real movers and an orchestrator, with clients at work."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import cProfile
+import gc
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from itertools import count
+from pathlib import Path
+from types import FunctionType, ModuleType
 
 from attrs import evolve
 
 from placement.testing.maps.checks import check_map
+from placement.testing.migration.cluster import SimulatedCluster
+from placement.testing.migration.data import value_of
+from placement.testing.migration.final_checks import check_service
+from placement.testing.migration.node import NodeClass, ReferenceNode
+from placement.testing.migration.oracle import ORCHESTRATOR, RuleBrokenError
+from placement.testing.migration.requests import put
+from placement.testing.migration.scenario import Scenario
 from placement.testing.years.history import Lifetime, LongLife, SimulatedHost
-from placement.vbuckets import Node, VBucketMap, failover, rebalance
+from placement.vbuckets import Node, Rebalance, VBucketMap, rebalance
+from placement.vbuckets.moving import Orchestrator, OrchestratorAction, Settings, Status
+
+VBUCKETS = 48
+MONTH_S = 0.1  # The rest of a month is idle, and is skipped.
+SETTINGS = Settings(
+    batch_items=8, batch_bytes=1024, resend_after=0.1, poll_every=2.0, publish_every=0.05
+)
+_KIT = str(Path(__file__).parents[1])
 
 
-def simulate_vbucket_years(seed: int, years: int = 10) -> LongLife:
-    """Let a map live through years of failures, growth and changes of its replicas."""
-    return _VBucketYears(seed).run(years)
+def simulate_vbucket_years(
+    seed: int, years: int = 10, node_class: NodeClass = ReferenceNode
+) -> LongLife:
+    """Let nodes and their orchestrator serve through years of failures, growth and restarts."""
+    return _VBucketYears(seed, node_class).run(years)
 
 
 class _VBucketYears(Lifetime):
-    """`_data` has the nodes that really hold each vbucket, from the copies that were asked for."""
+    """Each host runs two nodes, which share its disks. A node loses its data with any of them."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, node_class: NodeClass) -> None:
         super().__init__(seed)
-        self._nodes: dict[tuple[SimulatedHost, str], Node] = {}
-        self._names, self._replicas, self._changed = count(), self.rng.choice((1, 2)), False
+        self._replicas, pick = self.rng.choice((1, 2)), self.rng.choice
+        self.map = VBucketMap.empty(VBUCKETS, self._replicas)
+        scenario = Scenario(
+            self.map,
+            self.map,
+            SETTINGS,
+            items=3,
+            in_memory=pick((0.5, 1.0)),
+            latency=(0.0005, 0.002),
+            client_pause=0.01,
+            unflushed_writes=pick((0.0, 0.3)),
+            purges=0.02,
+            lost=pick((0.0, 0.002)),
+            repeated=pick((0.0, 0.002)),
+            disk_write=0,
+            time_limit=60.0,
+            clocks_restart=pick((False, True)),
+        )
+        self.cluster = SimulatedCluster(scenario, self.rng, node_class)
+        self._nodes: dict[str, Node] = {}
+        self._sizes: dict[tuple[SimulatedHost, str], int] = {}
+        self._changed = self._full = False
+        self._numbers_of_values = count(1 << 30)
+        self._first: dict[str, float] = {}
+        self._largest = 0
         self.join(self.hosts)
-        empty = VBucketMap.empty(self.rng.choice((256, 512)), self._replicas)
-        self.map = rebalance(empty, self._nodes.values()).map
-        self._data = [{name for name in chain if name} for chain in self.map.chains]
-        self._first_size = self._size()
+        self.cluster.begin()
 
-    def _size(self) -> float:
-        return len(self.map.to_json()) / (len(self._nodes) + len(self.map.chains))
+    def _months(self, years: int) -> Iterator[int]:
+        month = 0
+        try:
+            self.balance()
+            for month in super()._months(years):
+                yield month
+            self.cluster.come_to_rest(self.map)
+            check_service(self.cluster, self.map)
+        except RuleBrokenError as broken:
+            self.found.append(broken.violation)
+        self.counts["safe writes"] = self.cluster.oracle.safe_writes
+        self.counts.update(requests=self.cluster.clients.served, cuts=self.cluster.cuts)
+        yield min(month + 1, 12 * years)
 
-    def _add_node(self, host: SimulatedHost, bay: str) -> None:
-        name, weight = f"n{next(self._names)}:11210", round(100 * self.disk_size())
-        self._nodes[host, bay], self._changed = Node(name, (host.rack, host.name), weight), True
+    def _put_in_disk(self, host: SimulatedHost, bay: str) -> str:
+        """Return the name of the disk's node, whose weight now counts the new disk."""
+        self._sizes[host, bay], half = round(100 * self.disk_size()), host.bays.index(bay) % 2
+        weight = sum(self._sizes.get((host, each), 0) for each in host.bays[half::2])
+        name = f"{host.name}:{11210 + half}"
+        self._nodes[name], self._changed = Node(name, (host.rack, host.name), weight), True
+        return name
 
-    def _fail(self, disks: Collection[tuple[SimulatedHost, str]]) -> bool:
-        """A map has no warning to give, so every failure happens."""
-        dead = {self._nodes.pop(disk).name for disk in disks}
-        self._data = [nodes - dead for nodes in self._data]
-        self.map = failover(self.map, dead & {node.name for node in self.map.nodes})
-        self._judge_data()
-        self.balance()
-        return True
-
-    def replace_disk(self, host: SimulatedHost, bay: str) -> bool:
-        self._add_node(host, "new")
-        self._fail([(host, bay)])
-        self._nodes[host, bay] = self._nodes.pop((host, "new"))
-        return True
-
-    def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
-        return self._fail([disk for disk in self._nodes if disk[0] in hosts])
+    def _take_out(self, hosts: Sequence[SimulatedHost]) -> list[str]:
+        gone = {host.name for host in hosts}
+        names = [name for name, node in self._nodes.items() if node.path[1] in gone]
+        self._nodes = {name: node for name, node in self._nodes.items() if name not in names}
+        return names
 
     def join(self, hosts: Sequence[SimulatedHost]) -> None:
         for host in hosts:
-            for bay in host.bays:
-                self._add_node(host, bay)
+            for name in dict.fromkeys(self._put_in_disk(host, bay) for bay in host.bays):
+                self.cluster.add_node(name)
+
+    def replace_disk(self, host: SimulatedHost, bay: str) -> bool:
+        """The node comes back empty by itself, or is fenced and readmitted."""
+        cluster, name = self.cluster, self._put_in_disk(host, bay)
+        if self.rng.random() < 0.5:
+            self._be_busy(0.3)
+            cluster.empty_disk(name)
+            self._settle()
+        else:
+            self._fail([name])
+            cluster.ask(0, lambda core: self._readmit(core, name))
+            self._settle()
+        self.balance()
+        return True
+
+    def _readmit(self, core: Orchestrator, name: str) -> list[OrchestratorAction]:
+        """After a power cut in mid-command the node may be readmitted already, so it is fenced."""
+        return [*core.fence(name, self.cluster.now), *core.readmit(name, self.cluster.now)]
+
+    def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
+        self._be_busy(0.3)
+        self._fail(self._take_out(hosts))
+        if self.rng.random() < 0.5:
+            self.balance()
+        return True
+
+    def _fail(self, names: Collection[str]) -> None:
+        for name in names:
+            self.cluster.kill(name)
+        self.cluster.ask(0, lambda core: core.fence(names, self.cluster.now))
+        self._settle()
 
     def retire(self, hosts: Sequence[SimulatedHost]) -> None:
-        self._nodes = {disk: node for disk, node in self._nodes.items() if disk[0] not in hosts}
-        self.balance(self.rng.choice((None, 50)))
+        names = self._take_out(hosts)
+        self.balance(self.rng.choice((None, 12)))
+        for name in names:
+            self.cluster.kill(name)
 
     def change_scheme(self) -> None:
         self._replicas = self.rng.choice([each for each in (1, 2, 3) if each != self._replicas])
-        self.balance(self.rng.choice((None, 200)))
+        self.balance(self.rng.choice((None, VBUCKETS // 2)))
 
     def restart(self) -> None:
-        saved, self.map = self.map, VBucketMap.from_json(self.map.to_json())
-        same = (saved.chains, saved.nodes) == (self.map.chains, self.map.nodes)
-        self.require(same, "V3", "the map has changed on its way through JSON")
+        """Cut the power of every machine in the middle of a rebalance."""
+        self._be_busy(1)
+        for name in list(self.cluster.running):
+            self.cluster.power_cycle(name)
+        self._settle()
 
     def fill_or_empty(self) -> None:
-        """A map knows nothing of bytes, so a full host is one whose weight is turned down."""
-        host, factor = self.rng.choice(self.hosts), self.rng.choice((0, 0.5))
-        for bay in host.bays:
-            node = self._nodes[host, bay]
-            self._nodes[host, bay] = evolve(node, weight=node.weight * factor)
-        self.balance()
+        """Write small and large items to every vbucket, or delete them."""
+        self._full = not self._full
+        self.cluster.come_to_rest(self.map)
+        for vbucket in range(VBUCKETS):
+            for key, size in (b"small", 0), (b"medium", 400), (b"large", 5000):
+                self._write(vbucket, key, size if self._full else None)
+        self.cluster.clients.begin()
+
+    def _write(self, vbucket: int, key: bytes, size: int | None) -> None:
+        value = None if size is None else value_of(next(self._numbers_of_values), size)
+        put(self.cluster, str(self.map.chains[vbucket][0]), vbucket, key, value)
+
+    def _be_busy(self, chance: float) -> None:
+        """Perhaps begin to drain a node, so that the next failure finds moves under way."""
+        if self.rng.random() < chance:
+            nodes = list(self._nodes.values())
+            drained = evolve(nodes.pop(self.rng.randrange(len(nodes))), weight=0)
+            self._start(rebalance(self.map, [*nodes, drained]))
+            self.cluster.pass_time(self.rng.uniform(0, 0.05))
+            self._changed = True
+
+    def _start(self, step: Rebalance) -> None:
+        self.cluster.ask(0, lambda core: core.start(step.map, self.cluster.now))
+        self.counts.update(rebalances=1, copies=step.copies)
+
+    def _settle(self) -> None:
+        """Wait until no move, failover or refill is left, and judge what the nodes then hold."""
+        cluster = self.cluster
+
+        def problem() -> str | None:
+            core = cluster.orchestrator()
+            if not core or not cluster.all_running():
+                return "a machine has not started"
+            if core.status in (Status.RUNNING, Status.SETTLING):
+                return f"the orchestrator waits for {', '.join(core.progress().waits_for)}"
+            self.map = core.current_map()
+            return (
+                "the map lists a lost copy" if cluster.oracle.lists_a_lost_copy(self.map) else None
+            )
+
+        cluster.wait_until_right("M13", problem)
+        if self.map.lost:
+            raise RuleBrokenError("B7", f"vbucket {self.map.lost[0]} is lost, and had a copy left")
+        cluster.oracle.check_at_rest(self.map)
 
     def balance(self, most: int | None = None) -> None:
         before, nodes, remaining = self.map, list(self._nodes.values()), 1
         while remaining:
             step = rebalance(self.map, nodes, replicas=self._replicas, max_copies=most)
-            for change in step.changes:
-                self._data[change.vbucket].update(change.copy_to)
-                self._data[change.vbucket].difference_update(change.drop_from)
-            self.map, remaining = step.map, step.remaining
-            self.counts.update(rebalances=1, copies=step.copies)
-            self._judge_data()
-        # The search for a cheaper map is slow, so it takes every eighth.
-        if not most and self.rng.random() < 1 / 8:
-            self.found += check_map(self.map, nodes, before=before)
-        else:
-            self.found += check_map(self.map, nodes, rules=["V2", "B1", "B2"])
+            self._start(step)
+            self._settle()
+            self.cluster.oracle.check_arrived(step.map)
+            remaining = step.remaining
+        # The search for a cheaper map is slow, so it takes every fourth.
+        thorough = not most and self.rng.random() < 1 / 4
+        self.found += check_map(self.map, nodes, before=before if thorough else None)
         self._changed = False
-
-    def _judge_data(self) -> None:
-        for vbucket, (chain, nodes) in enumerate(zip(self.map.chains, self._data, strict=True)):
-            kept = chain[0] and {*chain} - {None} == nodes
-            self.require(kept, "B7", f"vbucket {vbucket} is on {len(nodes)} nodes, not on {chain}")
+        self._largest = max(self._largest, VBUCKETS * (self._replicas + 1) + len(nodes))
 
     def work(self, last_of_year: bool) -> None:
         if self._changed:
             self.balance()
+        self.cluster.pass_time(MONTH_S)
         if last_of_year:
+            self._settle()
             again = rebalance(self.map, self._nodes.values())
             self.require(not again.changes, "B3", "a balanced map was not left as it is")
-            self.require(self._size() < 2 * self._first_size, "creep", "the map has doubled")
+            self.cluster.come_to_rest(self.map)
+            self._purge()
+            self._judge_creep()
+            self.cluster.clients.begin()
+            self.cluster.cuts_left = 2
+
+    def _deletes_left(self) -> str | None:
+        """A copy keeps its newest item, so that one may be a delete."""
+        for name in self.cluster.alive:
+            disk = self.cluster.machines[name].disk
+            for vbucket, newest in disk.seqnos().items():
+                for seqno, key, value in disk.latest(vbucket).values():
+                    if value is None and seqno < newest:
+                        return f"{name} keeps the purged delete of {key!r:.60} in vbucket {vbucket}"
+        return None
+
+    def _purge(self) -> None:
+        cluster = self.cluster
+        for vbucket, (active, *_) in enumerate(self.map.chains):
+            cluster.call(str(active), cluster.running[str(active)].purge, vbucket, cluster.now)
+        cluster.wait_until_right("creep", self._deletes_left)
+
+    def _calls(self) -> int:
+        """Count the calls outside this kit, for some writes and one round of heartbeats."""
+        with cProfile.Profile() as profile:
+            for vbucket in range(0, VBUCKETS, 4):
+                self._write(vbucket, b"measured", 0)
+            self.cluster.pass_time(SETTINGS.poll_every)
+        return sum(
+            each.callcount
+            for each in profile.getstats()
+            if not (isinstance(each.code, str) or each.code.co_filename.startswith(_KIT))
+        )
+
+    def _judge_creep(self) -> None:
+        """Tables never shrink, so all is counted for each copy and node of the largest map yet."""
+        cluster = self.cluster
+        disks = [cluster.machines[name].disk for name in cluster.running]
+        cores = [getattr(node, "mover", None) for _, node in cluster.oracle.nodes()]
+        measures = {
+            "the cost of events": self._calls(),
+            "the records": sum(len(text) for disk in disks for text in disk.records.values()),
+            "the movers' memory": _bytes_of(cores),
+            "the orchestrator's memory": _bytes_of(cluster.running[ORCHESTRATOR].core),
+        }
+        for what, amount in measures.items():
+            ratio = amount / self._largest / self._first.setdefault(what, amount / self._largest)
+            self.require(ratio <= 2, "creep", f"{what} grew to {ratio:.1f} times the first year's")
+
+
+def _bytes_of(root: object) -> int:
+    seen, level = {id(root): root}, [root]
+    while level:
+        found = {id(each): each for each in gc.get_referents(*level) if id(each) not in seen}
+        level = [
+            it for it in found.values() if not isinstance(it, type | ModuleType | FunctionType)
+        ]
+        seen.update((id(each), each) for each in level)
+    return sum(map(sys.getsizeof, seen.values()))
