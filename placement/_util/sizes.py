@@ -1,13 +1,12 @@
 """Byte counts as people write them."""
 
 import re
-from fractions import Fraction
 
 from placement._util.errors import InputError
 
 KIB, MIB, GIB, TIB = 1 << 10, 1 << 20, 1 << 30, 1 << 40
 _PREFIXES = "KMGTPE"
-_UNITS = {
+_UNITS: dict[str, int] = {
     "": 1,
     "b": 1,
     **{f"{prefix.lower()}b": 1000**power for power, prefix in enumerate(_PREFIXES, 1)},
@@ -24,12 +23,13 @@ def parse_size(size: int | str) -> int:
     if not match:
         raise InputError(f"{size!r:.80} is not a size; write it like 8TiB, 1.92TB or 4096")
     number, unit = match.groups()
-    if unit.upper() in tuple(_PREFIXES):
-        prefix = unit.upper()
+    if unit.lower() in _UNITS:
+        whole, _, decimals = number.partition(".")
+        scale: int = 10 ** len(decimals)
+        return int(whole + decimals) * _UNITS[unit.lower()] // scale
+    if (prefix := unit.upper()) in tuple(_PREFIXES):
         raise InputError(f"{size!r} is ambiguous; write {number}{prefix}B or {number}{prefix}iB")
-    if unit.lower() not in _UNITS:
-        raise InputError(f"{size!r:.80} has an unknown unit; use B, KB to EB, or KiB to EiB")
-    return int(Fraction(number) * _UNITS[unit.lower()])
+    raise InputError(f"{size!r:.80} has an unknown unit; use B, KB to EB, or KiB to EiB")
 
 
 def format_size(size: float) -> str:

@@ -2,7 +2,7 @@
 
 A command is the function `command` in a module of this package. Its docstring is its help and
 ends with a paragraph that starts with "Example". It prints through `placement.cli.terminal`,
-raises `InputError` for bad input and `typer.Exit(REFUSED)` after printing a refusal.
+raises `InputError` for bad input and ends with `exit_if_refused`.
 """
 
 import gc
@@ -17,9 +17,12 @@ from typing import Annotated
 
 import typer
 
-from placement.cli.terminal import BAD_INPUT, CLOSED_PIPE, echo, note
+from placement.cli.terminal import echo, note
 from placement.topology import InputError
 
+REFUSED = 1
+BAD_INPUT = 2
+CLOSED_PIPE = 141
 # Each command's name and module, in the order that the help lists them.
 COMMANDS = {
     "init": "init",
@@ -57,6 +60,12 @@ def run(arguments: list[str]) -> None:
         if isinstance(ending.__context__, BrokenPipeError):  # Typer ends its help with status 1.
             sys.exit(CLOSED_PIPE)
         raise
+
+
+def exit_if_refused(refusals: object) -> None:
+    """End a command that has printed its answer with status 1, if anything was refused."""
+    if refusals:
+        sys.exit(REFUSED)
 
 
 def _help(command: object) -> str:

@@ -2,22 +2,21 @@
 
 from typing import Annotated
 
-import typer
-
 from placement.cli import capacity_options as shared
 from placement.cli import formatting, space_text
+from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
-from placement.cli.options import AsJson, TopologyFile
-from placement.cli.terminal import echo, print_json, print_section, progress, say
+from placement.cli.options import AsJson, TopologyFile, option
+from placement.cli.terminal import echo, print_json, print_section, print_table, progress, say
 
 
 def command(
     file: TopologyFile,
     reserve: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="DOMAIN",
-            help="Keep room to lose a domain, as rack=r1; or the costliest of a kind, as host. "
+        option(
+            "DOMAIN",
+            "Keep room to lose a domain, as rack=r1; or the costliest of a kind, as host. "
             "May be repeated.",
         ),
     ] = None,
@@ -47,12 +46,12 @@ def command(
     if as_json:
         print_json(to_data(answer))
     else:
-        shared.show(space_text.capacity_table(answer))
+        print_table(*space_text.capacity_table(answer))
         echo()
         say(space_text.capacity_assumptions(answer))
         for table in space_text.share_table(answer), space_text.extremes_table(answer):
             echo()
-            shared.show(table)
+            print_table(*table)
         for name, tier in formatting.places(answer.tiers):
             limits = space_text.reserve_lines(tier, answer.max_fill) + space_text.limit_lines(tier)
             print_section(f"Limits of {name}", limits)
@@ -60,4 +59,4 @@ def command(
         held = any(tier.reserved for tier in answer.tiers)
         title = "Refused, with the reserve out of service" if held else "Refused"
         print_section(title, formatting.refusal_lines(answer.refusals))
-    shared.finish(answer.refusals)
+    exit_if_refused(answer.refusals)

@@ -1,4 +1,4 @@
-"""What the capacity commands share: options, worker processes, and how they end."""
+"""What the capacity commands share: their options, and worker processes."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
-import typer
 from attrs import evolve
 
 from placement._util.sizes import parse_size
 from placement._util.text import within
 from placement.cli.options import option
-from placement.cli.terminal import REFUSED, print_table
-from placement.groups.values import Refusal
 from placement.topology import InputError, Topology
 
 if TYPE_CHECKING:
@@ -23,22 +20,19 @@ if TYPE_CHECKING:
 
     from placement.capacity import Assumptions
     from placement.capacity.models import Model
-    from placement.cli.formatting import TextTable
 
 AFR, MODEL, DETECT_HOURS = "2%", "fixed-window", 1.0
 BANDWIDTH, NETWORK, FORECAST_FILL = "100MB/s", "25Gbit/s", "85%"
 
 Fill = Annotated[
     str | None,
-    typer.Option(
-        metavar="SHARE",
-        help="How full the cluster is, as 0.7 or 70% of its total, but no less than the disks' "
+    option(
+        "SHARE",
+        "How full the cluster is, as 0.7 or 70% of its total, but no less than the disks' "
         "`used`.  [default: `used`, or else 70%]",
     ),
 ]
-Bandwidth = Annotated[
-    str, typer.Option(metavar="RATE", help="Bytes a second that each disk gives to repairs.")
-]
+Bandwidth = Annotated[str, option("RATE", "Bytes a second that each disk gives to repairs.")]
 Network = Annotated[str, option("RATE", "What each host can send, and receive, for repairs.")]
 MaxFill = Annotated[str, option("SHARE", "Fill no disk past this, as 0.85 or 85%.")]
 ObjectSize = Annotated[
@@ -60,9 +54,7 @@ Code = Annotated[str | None, option("NAME", "reed-solomon or less, in place of t
 DetectHours = Annotated[
     float, option("HOURS", "From a disk's failure to the start of its rebuild.")
 ]
-Afr = Annotated[
-    str, typer.Option(metavar="SHARE", help="A disk's annual failure rate, as 0.02 or 2%.")
-]
+Afr = Annotated[str, option("SHARE", "A disk's annual failure rate, as 0.02 or 2%.")]
 RepairDays = Annotated[
     float | None,
     option(
@@ -70,10 +62,8 @@ RepairDays = Annotated[
         "From a disk's failure to the end of its rebuild.  [default: from the topology, or else 3]",
     ),
 ]
-ModelName = Annotated[str, typer.Option("--model", metavar="NAME", help="fixed-window or markov.")]
-Jobs = Annotated[
-    int, typer.Option("--jobs", "-j", min=1, max=256, metavar="N", help="Processes to work in.")
-]
+ModelName = Annotated[str, option("NAME", "fixed-window or markov.", "--model")]
+Jobs = Annotated[int, option("N", "Processes to work in.", "--jobs", "-j", min=1, max=256)]
 
 
 def share(option: str, text: str) -> float:
@@ -191,13 +181,3 @@ def workers(jobs: int) -> Iterator[Executor | None]:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def show(table: TextTable) -> None:
-    if table.rows:
-        print_table(table.headers, table.rows, table.numeric, table.keys)
-
-
-def finish(refusals: Sequence[Refusal]) -> None:
-    if refusals:
-        raise typer.Exit(REFUSED)

@@ -2,24 +2,23 @@
 
 from typing import Annotated
 
-import typer
 from attrs import evolve
 
 from placement.cli import capacity_options as shared
 from placement.cli import formatting
+from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
-from placement.cli.options import AsJson
-from placement.cli.terminal import echo, print_json, print_section, progress, say
+from placement.cli.options import AsJson, argument, option
+from placement.cli.terminal import echo, print_json, print_section, print_table, progress, say
 from placement.topology import InputError
 
 
 def command(
     file: Annotated[
-        str | None,
-        typer.Argument(metavar="[FILE]", help="A topology, for the risk of the whole cluster."),
+        str | None, argument("[FILE]", "A topology, for the risk of the whole cluster.")
     ] = None,
     scheme: Annotated[
-        str | None, typer.Option(metavar="K+M", help="The scheme, in place of the topology's own.")
+        str | None, option("K+M", "The scheme, in place of the topology's own.")
     ] = None,
     afr: shared.Afr = shared.AFR,
     repair_days: shared.RepairDays = None,
@@ -31,15 +30,13 @@ def command(
     model: shared.ModelName = shared.MODEL,
     failures: Annotated[
         list[int] | None,
-        typer.Option(
-            metavar="F", help="Disks that fail together. May be repeated.  [default: m+1 to m+3]"
-        ),
+        option("F", "Disks that fail together. May be repeated.  [default: m+1 to m+3]"),
     ] = None,
     fill: shared.Fill = None,
     trials: Annotated[
-        int, typer.Option(metavar="N", help="Draws, where the ways to fail are too many to count.")
+        int, option("N", "Draws, where the ways to fail are too many to count.")
     ] = 20_000,
-    seed: Annotated[int, typer.Option(metavar="N", help="The seed of those draws.")] = 0,
+    seed: Annotated[int, option("N", "The seed of those draws.")] = 0,
     jobs: shared.Jobs = 1,
     as_json: AsJson = False,
 ) -> None:
@@ -104,12 +101,12 @@ def command(
                 *shared.settings_lines(scatter=scatter, code=code),
             )
             echo()
-            shared.show(formatting.risk_table(answer))
+            print_table(*formatting.risk_table(answer))
             echo("", "Chance of loss when disks fail together")
-            shared.show(formatting.burst_table(answer))
+            print_table(*formatting.burst_table(answer))
         print_section(
             "Notes",
             formatting.new_disk_lines(answer) + formatting.holding_warnings(answer.holdings),
         )
         print_section("Refused", formatting.refusal_lines(answer.refusals))
-    shared.finish(answer.refusals)
+    exit_if_refused(answer.refusals)

@@ -2,14 +2,13 @@
 
 from typing import Annotated
 
-import typer
-
 from placement.cli import capacity_options as shared
 from placement.cli import space_text
+from placement.cli.app import exit_if_refused
 from placement.cli.formatting import refusal_lines
 from placement.cli.inputs import read_topology
-from placement.cli.options import AsJson, TopologyFile
-from placement.cli.terminal import REFUSED, echo, print_json, print_section, progress, say
+from placement.cli.options import AsJson, TopologyFile, option
+from placement.cli.terminal import echo, print_json, print_section, print_table, progress, say
 from placement.topology import InputError
 
 
@@ -20,9 +19,7 @@ def command(
     like: shared.Like = None,
     reserve: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="DOMAIN", help="As in capacity, or none. May be repeated.  [default: host]"
-        ),
+        option("DOMAIN", "As in capacity, or none. May be repeated.  [default: host]"),
     ] = None,
     max_fill: shared.MaxFill = shared.FORECAST_FILL,
     object_size: shared.ObjectSize = None,
@@ -57,10 +54,9 @@ def command(
     if as_json:
         print_json(to_data(answer))
     else:
-        shared.show(space_text.forecast_table(answer))
+        print_table(*space_text.forecast_table(answer))
         echo()
         say(space_text.forecast_assumptions(answer))
         print_section("To add", space_text.purchase_lines(answer))
         print_section("Refused", refusal_lines(answer.refusals))
-    if answer.refusals or any(each.short for each in answer.purchases):
-        raise typer.Exit(REFUSED)
+    exit_if_refused(answer.refusals or any(each.short for each in answer.purchases))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from attrs import frozen
-
+from placement._util.order import grouped
 from placement._util.sizes import format_size
 from placement._util.wording import counted
 from placement.groups.values import Refusal
@@ -37,12 +37,11 @@ SCHEME_KEY = (
 DAMAGE = ("lost", "unreadable", "unwritable", "degraded", "to rebuild")
 
 
-@frozen
-class TextTable:
-    """Rows of text. `numeric` names the columns of figures. The first `keys` name a row."""
+class TextTable(NamedTuple):
+    """`print_table`'s arguments. `numeric` names the columns of figures; `keys` name a row."""
 
     headers: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[Sequence[str]]
     numeric: tuple[str, ...]
     keys: int = 1
 
@@ -182,18 +181,14 @@ def repair_warnings(effect: Effect) -> list[str]:
 
 def sweep_table(sweep: Sweep) -> TextTable:
     """List the failures whose repairs were simulated, with the totals for their kind."""
-    rows: list[tuple[str, ...]] = []
+    rows = []
     for failure in sweep.failures:
         if effect := failure.effect:
             lost = [each.damage.lost > 0 for each in sweep.failures if each.kind == failure.kind]
-            rows.append(
-                (
-                    *(failure.name, f"{sum(lost):,} of {len(lost):,}"),
-                    *damage_cells(failure.damage),
-                    duration(effect.rebuild_seconds) if effect.limited_by else "-",
-                    bottleneck(effect),
-                )
-            )
+            fatal = f"{sum(lost):,} of {len(lost):,}"
+            time = duration(effect.rebuild_seconds) if effect.limited_by else "-"
+            damage = damage_cells(failure.damage)
+            rows.append((failure.name, fatal, *damage, time, bottleneck(effect)))
     numeric = ("fatal", *DAMAGE, "time")
     return TextTable(("the worst", *numeric, "limited by"), rows, numeric)
 
@@ -215,7 +210,7 @@ def sweep_warnings(sweep: Sweep) -> list[str]:
 
 def risk_table(durability: Durability) -> TextTable:
     numeric = ("repair", "loss a year", "nines", "group nines")
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             *(name, str(tier.scheme), duration(tier.repair_days * 86_400), odds(tier.any_group)),
             *(f"{tier.any_group.nines:.1f}", f"{tier.one_group.nines:.1f}"),
@@ -239,7 +234,7 @@ def burst_table(durability: Durability) -> TextTable:
         return "exact" if burst.exact else f"{chance(burst.low)} to {chance(burst.high)}"
 
     numeric = ("failing", "this plan", "95% interval", "at random")
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             *(name, f"{burst.failures} of {tier.disks:,}"),
             *(chance(burst.loss), interval(burst), chance(burst.random_placement)),
@@ -265,7 +260,7 @@ def scheme_tables(schemes: Schemes) -> list[tuple[str, TextTable]]:
 def _scheme_table(choices: Sequence[SchemeChoice]) -> TextTable:
     in_use = any(each.space.used_bytes for each in choices)
     space = ("total", "remaining", "if emptied") if in_use else ("total",)
-    rows: list[tuple[str, ...]] = []
+    rows = []
     for each in choices:
         sizes = each.space.total_bytes, each.space.remaining_bytes, each.usable_bytes
         rows.append(
@@ -282,13 +277,8 @@ def _scheme_table(choices: Sequence[SchemeChoice]) -> TextTable:
 
 
 def unfit_lines(schemes: Schemes) -> list[str]:
-    by_cause: dict[tuple[str, str, str], list[str]] = {}
-    for each in schemes.unfit:
-        refusal = each.refusal
-        by_cause.setdefault((refusal.site, refusal.tier, refusal.reason), []).append(
-            str(each.scheme)
-        )
+    causes = grouped(schemes.unfit, attrgetter("refusal.site", "refusal.tier", "refusal.reason"))
     return [
-        f"{site}/{tier}: {', '.join(names)} [{reason}]"
-        for (site, tier, reason), names in by_cause.items()
+        f"{site}/{tier}: {', '.join(str(each.scheme) for each in unfit)} [{reason}]"
+        for (site, tier, reason), unfit in causes.items()
     ]

@@ -10,7 +10,7 @@ from placement._util.sizes import format_size
 from placement._util.text import within
 from placement._util.wording import counted
 from placement.cli.inputs import read_file
-from placement.cli.options import AsJson, Force, OutputFile
+from placement.cli.options import AsJson, Force, OutputFile, argument, flag, option
 from placement.cli.outputs import topology_output, write_outputs
 from placement.cli.terminal import note
 from placement.topology import InputError, Scheme, Topology
@@ -24,26 +24,17 @@ def command(
         Literal["ceph", "swift", "csv"],
         typer.Argument(metavar="ceph|swift|csv", case_sensitive=False),
     ],
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="The description, or - for standard input.")
-    ],
+    file: Annotated[str, argument("FILE", "The description, or - for standard input.")],
     scheme: Annotated[
-        list[str],
-        typer.Option(metavar="[TIER=]K+M", help="For all tiers, or for one. May be repeated."),
+        list[str], option("[TIER=]K+M", "For all tiers, or for one. May be repeated.")
     ],
     sites: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="Make each value of a label a site with a full copy."),
+        str | None, option("LABEL", "Make each value of a label a site with a full copy.")
     ] = None,
     weight_unit: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SIZE", help="Swift: the size of a weight of 1; else 10GB is assumed."
-        ),
+        str | None, option("SIZE", "Swift: the size of a weight of 1; else 10GB is assumed.")
     ] = None,
-    empty: Annotated[
-        bool, typer.Option("--empty", help="Ignore the space that is in use today.")
-    ] = False,
+    empty: Annotated[bool, flag("--empty", "Ignore the space that is in use today.")] = False,
     output: OutputFile = "-",
     force: Force = False,
     as_json: AsJson = False,
@@ -72,10 +63,10 @@ def command(
     note(_summary(topology))
 
 
-def _schemes(options: list[str]) -> dict[str, Scheme]:
+def _schemes(texts: list[str]) -> dict[str, Scheme]:
     schemes = {}
-    for option in options:
-        name, _, scheme = option.rpartition("=")
+    for text in texts:
+        name, _, scheme = text.rpartition("=")
         tier = name.strip().lower() or OTHER_TIERS
         if tier in schemes:
             raise InputError(f"two are given for {name or 'all tiers'}")

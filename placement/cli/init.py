@@ -3,11 +3,9 @@
 from itertools import islice
 from typing import Annotated
 
-import typer
-
 from placement._util.sizes import parse_size
 from placement._util.text import within
-from placement.cli.options import AsJson, Force, OutputFile
+from placement.cli.options import AsJson, Force, OutputFile, option
 from placement.cli.outputs import topology_output, write_outputs
 from placement.topology import Disk, InputError, Instance, Tier, Topology
 from placement.topology.hosts import bay_names, split_host
@@ -17,15 +15,11 @@ from placement.topology.values import DEFAULT_TIER
 
 
 def command(
-    hosts: Annotated[int, typer.Option(min=1, metavar="N", help="Hosts in all.")] = 6,
-    disks: Annotated[int, typer.Option(min=1, metavar="N", help="Disks in each host.")] = 4,
-    size: Annotated[
-        str, typer.Option("--size", metavar="SIZE", help="Each disk's size. TB and TiB differ.")
-    ] = "8TiB",
-    scheme: Annotated[str, typer.Option(metavar="K+M", help="Data and parity fragments.")] = "4+2",
-    racks: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Racks that share the hosts evenly.")
-    ] = None,
+    hosts: Annotated[int, option("N", "Hosts in all.", min=1)] = 6,
+    disks: Annotated[int, option("N", "Disks in each host.", min=1)] = 4,
+    size: Annotated[str, option("SIZE", "Each disk's size. TB and TiB differ.", "--size")] = "8TiB",
+    scheme: Annotated[str, option("K+M", "Data and parity fragments.")] = "4+2",
+    racks: Annotated[int | None, option("N", "Racks that share the hosts evenly.", min=1)] = None,
     output: OutputFile = "-",
     force: Force = False,
     as_json: AsJson = False,

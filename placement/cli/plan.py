@@ -6,28 +6,26 @@ from collections.abc import Iterator
 from math import ceil
 from typing import Annotated
 
-import typer
 from rich.cells import cell_len, set_cell_size
 
 import placement
+from placement._util.order import grouped
 from placement._util.sizes import format_size
 from placement._util.wording import counted, some_of
+from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
-from placement.cli.options import AsJson, TopologyFile
-from placement.cli.terminal import REFUSED, WIDTH, echo, print_json, print_section, say
+from placement.cli.options import AsJson, TopologyFile, option
+from placement.cli.terminal import WIDTH, echo, print_json, print_section, say
 from placement.groups.values import Group, Plan, Refusal, Survival
 from placement.topology import Scheme, Topology
 
 LINES_ON_A_TERMINAL = 24
 _DATA, _PARITY = "  data    ", "  parity  "
-GroupsByPlace = dict[tuple[str, str], list[Group]]
 
 
 def command(
     file: TopologyFile,
-    groups: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Groups to plan for each owner and tier.")
-    ] = 3,
+    groups: Annotated[int, option("N", "Groups to plan for each owner and tier.", min=1)] = 3,
     as_json: AsJson = False,
 ) -> None:
     """Show a topology's groups and what they survive.
@@ -43,14 +41,11 @@ def command(
         print_json(placement.groups.plan_to_data(plan))
     else:
         _print_plan(topology, plan)
-    if plan.refusals:
-        raise typer.Exit(REFUSED)
+    exit_if_refused(plan.refusals)
 
 
 def _print_plan(topology: Topology, plan: Plan) -> None:
-    places: GroupsByPlace = defaultdict(list)
-    for group in plan.groups:
-        places[group.site, group.tier].append(group)
+    places = grouped(plan.groups, lambda group: (group.site, group.tier))
     _print_summary(topology, plan, places)
     print_section("Refused", map(_refusal, plan.refusals))
     print_section(
@@ -63,12 +58,13 @@ def _print_plan(topology: Topology, plan: Plan) -> None:
         _print_groups(groups, topology.tier(tier).scheme)
 
 
-def _print_summary(topology: Topology, plan: Plan, places: GroupsByPlace) -> None:
+def _print_summary(
+    topology: Topology, plan: Plan, places: dict[tuple[str, str], list[Group]]
+) -> None:
     sizes: dict[tuple[str, str], list[int]] = defaultdict(list)
     for instance in topology.live_instances:
-        site = instance.site
         for disk in instance.disks:
-            sizes[site, disk.tier].append(disk.size)
+            sizes[instance.site, disk.tier].append(disk.size)
     if len(topology.sites) > 1:
         echo("Each site keeps its own full copy; what follows is about one copy.")
     for (site, tier), disks in sorted(sizes.items()):

@@ -2,22 +2,19 @@
 
 from typing import Annotated
 
-import typer
-
 from placement.cli import capacity_options as shared
 from placement.cli import formatting
+from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
-from placement.cli.options import AsJson, TopologyFile
-from placement.cli.terminal import echo, print_json, print_section, progress, say
+from placement.cli.options import AsJson, TopologyFile, option
+from placement.cli.terminal import echo, print_json, print_section, print_table, progress, say
 
 
 def command(
     file: TopologyFile,
     scheme: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="K+M", help="A scheme to try. May be repeated.  [default: the common ones]"
-        ),
+        option("K+M", "A scheme to try. May be repeated.  [default: the common ones]"),
     ] = None,
     afr: shared.Afr = shared.AFR,
     repair_days: shared.RepairDays = None,
@@ -42,11 +39,8 @@ def command(
     """
     from placement.capacity import schemes, to_data
 
-    topology, assumed = (
-        read_topology(file),
-        shared.assumptions(afr, repair_days, model, detect_hours, bandwidth, network),
-    )
-    topology = shared.with_settings(topology, scatter=scatter, code=code)
+    topology = shared.with_settings(read_topology(file), scatter=scatter, code=code)
+    assumed = shared.assumptions(afr, repair_days, model, detect_hours, bandwidth, network)
     with shared.workers(jobs) as pool, progress("Trying schemes") as report:
         answer = schemes(
             topology,
@@ -62,11 +56,11 @@ def command(
     else:
         for name, table in formatting.scheme_tables(answer):
             echo(f"Tier {name}")
-            shared.show(table)
+            print_table(*table)
             echo()
         if answer.choices:
             settings = shared.settings_lines(scatter=scatter)
             say(formatting.SCHEME_KEY, formatting.model_line(assumed), *settings)
         print_section("Do not fit", formatting.unfit_lines(answer))
         print_section("Refused", formatting.refusal_lines(refusals))
-    shared.finish(refusals)
+    exit_if_refused(refusals)

@@ -60,7 +60,7 @@ def capacity_assumptions(capacity: Capacity) -> str:
 
 def capacity_table(capacity: Capacity) -> TextTable:
     numeric = ("raw", *SPACE, "of bound")
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             *(name, str(each.scheme), format_size(each.raw_bytes), *space_cells(each.space)),
             percent(each.usable_bytes, each.bound_bytes),
@@ -72,7 +72,7 @@ def capacity_table(capacity: Capacity) -> TextTable:
 
 def share_table(capacity: Capacity) -> TextTable:
     names = tuple(name for name, _ in places(capacity.tiers))
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (share, *(format_size(getattr(tier, field)) for tier in capacity.tiers))
         for share, field in SHARES.items()
         if any(getattr(tier, field) for tier in capacity.tiers)
@@ -88,7 +88,7 @@ def extremes_table(capacity: Capacity) -> TextTable:
         for disk in min(fills, key=fills.__getitem__), max(fills, key=fills.__getitem__):
             yield f"{fills[disk]:6.1%} {disk}"
 
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (name, when, *cells(serving, when != "now"))
         for name, tier in places(capacity.tiers)
         if (serving := [disk for disk in tier.disks if not disk.idle_bytes])
@@ -133,7 +133,7 @@ def stranding_lines(tier: TierCapacity) -> list[str]:
 
 
 def change_table(changes: Sequence[UsableChange]) -> TextTable:
-    rows: list[tuple[str, ...]] = []
+    rows = []
     for name, each in places(changes):
         spaces = {"before": each.before, "after, as the data lies": each.after}
         if each.balanced:
@@ -188,7 +188,7 @@ def stages(answer: Forecast, tier: TierForecast) -> list[tuple[str, Space, float
 
 
 def forecast_table(answer: Forecast) -> TextTable:
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (name, stage, *space_cells(space), span(days))
         for name, tier in places(answer.tiers)
         for stage, space, days in stages(answer, tier)

@@ -6,9 +6,6 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-REFUSED = 1
-BAD_INPUT = 2
-CLOSED_PIPE = 141
 WIDTH = 80
 
 
@@ -53,14 +50,17 @@ def print_section(title: str, sentences: Iterable[str]) -> None:
 
 def print_table(
     headers: Sequence[str],
-    rows: Iterable[Sequence[object]],
+    rows: Sequence[Sequence[object]],
     right: Collection[str] = (),
     keys: int = 0,
 ) -> None:
     """Print aligned columns, never cut or wrapped. `right` names the right-aligned ones.
 
     With `keys`, columns past the width go to further tables, which repeat the first so many.
+    With no rows, nothing is printed.
     """
+    if not rows:
+        return
     columns = []
     for header, *values in zip(headers, *rows, strict=True):
         cells = [_printable(str(value)) for value in (header, *values)]

@@ -1,20 +1,19 @@
 """`stripeplan what-if`: what a failure or a change does, or which single failure is the worst."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
-
-import typer
 
 from placement._util.sizes import format_size
 from placement._util.wording import counted
 from placement.cli import capacity_options as shared
 from placement.cli import formatting, space_text
+from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
-from placement.cli.options import AsJson, TopologyFile, option
-from placement.cli.terminal import echo, print_json, print_section, progress, say
+from placement.cli.options import AsJson, TopologyFile, argument, option
+from placement.cli.terminal import echo, print_json, print_section, print_table, progress, say
+from placement.topology import Topology
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from placement.capacity import Holding, Sweep, WhatIf
 
 COPIES_ELSEWHERE = "Each site holds its own copy: a group lost on one site is still on the others."
@@ -24,8 +23,7 @@ Domains = list[str] | None
 def command(
     file: TopologyFile,
     second: Annotated[
-        str | None,
-        typer.Argument(metavar="[SECOND]", help="The topology that the first one becomes."),
+        str | None, argument("[SECOND]", "The topology that the first one becomes.")
     ] = None,
     fail: Annotated[Domains, option("DOMAIN", "Loses its data for good.")] = None,
     offline: Annotated[Domains, option("DOMAIN", "Is out of reach, and keeps its data.")] = None,
@@ -37,10 +35,7 @@ def command(
     scatter: shared.Scatter = None,
     code: shared.Code = None,
     worst: Annotated[
-        int,
-        typer.Option(
-            min=1, max=100, metavar="N", help="Failures of each kind to show, if none is named."
-        ),
+        int, option("N", "Failures of each kind to show, if none is named.", min=1, max=100)
     ] = 1,
     jobs: shared.Jobs = 1,
     as_json: AsJson = False,
@@ -60,10 +55,10 @@ def command(
     """
     from placement.capacity import sweep, to_data, what_if
 
-    topology, share = (
-        shared.with_settings(read_topology(file), scatter=scatter, code=code),
-        shared.fill_share(fill),
-    )
+    def read(path: str) -> Topology:
+        return shared.with_settings(read_topology(path), scatter=scatter, code=code)
+
+    topology, share = read(file), shared.fill_share(fill)
     rates = formatting.rates_words(*shared.rates(bandwidth, network))
     settings = shared.settings_lines(scatter=scatter, code=code)
     if not (second or fail or offline or drain or remove):
@@ -81,9 +76,9 @@ def command(
             print_json(to_data(swept))
         else:
             _print_sweep(swept, rates, settings, len(topology.sites))
-        return shared.finish(swept.refusals)
+        return exit_if_refused(swept.refusals)
 
-    becomes = read_topology(second) if second else None
+    becomes = read(second) if second else None
     with progress("Repairing") as report:
         answer = what_if(
             topology,
@@ -101,10 +96,10 @@ def command(
         print_json(to_data(answer))
     else:
         _print_change(answer, rates, settings)
-    return shared.finish(answer.effect.refusals)
+    return exit_if_refused(answer.effect.refusals)
 
 
-def _assumptions(holdings: "Sequence[Holding]", rates: str) -> str:
+def _assumptions(holdings: Sequence["Holding"], rates: str) -> str:
     return f"Assumes {formatting.holding_words(holdings)}, and copying at {rates}."
 
 
@@ -117,7 +112,7 @@ def _print_sweep(swept: "Sweep", rates: str, settings: list[str], sites: int) ->
             *settings,
         )
         echo()
-        shared.show(formatting.sweep_table(swept))
+        print_table(*formatting.sweep_table(swept))
         notes = [COPIES_ELSEWHERE] * (sites > 1) + formatting.holding_warnings(swept.holdings)
         print_section("Notes", notes)
         print_section("Afterwards", formatting.sweep_warnings(swept))
@@ -131,9 +126,9 @@ def _print_change(answer: "WhatIf", rates: str, settings: list[str]) -> None:
         (name, f"{tier.groups:,}", *formatting.damage_cells(tier.damage))
         for name, tier in formatting.places(effect.tiers)
     ]
-    shared.show(formatting.TextTable(("tier", *numeric), rows, numeric))
+    print_table(("tier", *numeric), rows, numeric)
     echo()
-    shared.show(space_text.change_table(answer.usable))
+    print_table(*space_text.change_table(answer.usable))
     echo()
     say(f"{_assumptions(answer.holdings, rates)} {formatting.FULL_DISKS}", *settings)
     notes = formatting.holding_warnings(answer.holdings)

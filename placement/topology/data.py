@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import attrs
@@ -164,16 +164,12 @@ def _number(data: object) -> float | None:
     raise InputError(f"expected a number, not {_describe(data)}")
 
 
-# Parsing the size takes most of the time spent on a disk, and a cluster has few distinct sizes.
-_parse_size = lru_cache(maxsize=256)(parse_size)
-
-
 def _size(data: object) -> int:
     if type(data) is int:
         return data
     if not isinstance(data, str):
         raise InputError(f"expected a size like 8TiB or 4096, not {_describe(data)}")
-    return _parse_size(data)
+    return parse_size(data)
 
 
 def _check_version(data: object) -> None:

@@ -84,8 +84,8 @@ def _exact_size(size: int) -> str:
     """Return the exact spelling with the shortest number, of at most three decimals."""
     spellings = []
     for unit, name in reversed(_UNITS):
-        thousandths, rest = divmod(size * 1000, unit)
-        if size >= unit and not rest:
+        if size >= unit and size * 1000 % unit == 0:
+            thousandths = size * 1000 // unit
             number = f"{thousandths // 1000}.{thousandths % 1000:03}".rstrip("0").rstrip(".")
             spellings.append(number + name)
     return min([*spellings, str(size)], key=lambda spelling: len(spelling.rstrip("KMGTPEiB")))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count, product
 from string import ascii_lowercase
 
+from placement._util.order import grouped
 from placement.topology.tiers import Scheme
 from placement.topology.values import Disk
 
@@ -16,11 +17,8 @@ def bay_names() -> Iterator[str]:
 
 def split_host(disks: Iterable[Disk], schemes: Mapping[str, Scheme]) -> list[list[Disk]]:
     """Return each instance's disks. A tier is split evenly, into sets of at least `k+m` disks."""
-    tiers: dict[str, list[Disk]] = {}
-    for disk in disks:
-        tiers.setdefault(disk.tier, []).append(disk)
     disk_sets: dict[int, list[Disk]] = {}
-    for tier, members in tiers.items():
+    for tier, members in grouped(disks, lambda disk: disk.tier).items():
         parts = max(1, len(members) // schemes[tier].width)
         for index, disk in enumerate(members):
             disk_sets.setdefault(index * parts // len(members), []).append(disk)

@@ -1,6 +1,7 @@
 """The topology, and the values that it is made of. It checks itself when it is built."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from attrs import field, frozen
 
@@ -52,12 +53,12 @@ class Topology:
         check_settings(self.tiers, self.replication_factor, self.storage_classes)
         check_instances(self.tiers, self.instances)
 
-    @property
+    @cached_property
     def live_instances(self) -> tuple[Instance, ...]:
         """The instances that are not expelled."""
         return tuple(instance for instance in self.instances if instance.state != "expelled")
 
-    @property
+    @cached_property
     def sites(self) -> tuple[str, ...]:
         """The sites of the live instances, by name."""
         return tuple(sorted({instance.site for instance in self.live_instances}))

@@ -96,3 +96,13 @@ def test_a_large_margin_is_named(ask):
     margin = json.loads(ask("capacity --json", small))["tiers"][0]["margin_bytes"]
     assert f"Another {margin / 2**30:.2f} GiB of objects may fit" in ask("capacity", small)
     assert "may fit" not in ask("capacity", even("0%", "8TiB"))
+
+
+def test_a_setting_that_is_tried_holds_for_the_second_topology_too(stripeplan, tmp_path):
+    for name, hosts in ("now", range(12)), ("then", range(1, 15)):
+        text = cluster(*(f"n{n},{1 + n % 3}TiB,40%,2" for n in hosts), scheme="4+2")
+        (tmp_path / name).write_text(text)
+        (tmp_path / f"{name}-set").write_text(text.replace("4+2", "4+2, scatter: narrow"))
+    tried = stripeplan("what-if", "now", "then", "--scatter=narrow", "--json")
+    assert tried.status == 0
+    assert tried == stripeplan("what-if", "now-set", "then-set", "--json")

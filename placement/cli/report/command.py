@@ -5,13 +5,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from attrs import evolve
 
 from placement.cli import capacity_options as shared
 from placement.cli import formatting
+from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
-from placement.cli.options import Force, OutputFile, TopologyFile, option
+from placement.cli.options import Force, OutputFile, TopologyFile, flag, option
 from placement.cli.outputs import Output, check_outputs, write_outputs
 from placement.cli.terminal import note, print_json, progress
 from placement.topology import InputError
@@ -23,9 +23,7 @@ def command(
     file: TopologyFile,
     output: OutputFile = "-",
     force: Force = False,
-    title: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The heading.  [default: the file's name]")
-    ] = None,
+    title: Annotated[str | None, option("TEXT", "The heading.  [default: the file's name]")] = None,
     fill: shared.Fill = None,
     max_fill: Annotated[
         str | None,
@@ -43,7 +41,7 @@ def command(
     model: shared.ModelName = shared.MODEL,
     jobs: shared.Jobs = 1,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print the figures as JSON; -o still gets the page.")
+        bool, flag("--json", "Print the figures as JSON; -o still gets the page.")
     ] = False,
 ) -> None:
     """Write one HTML page to hand to a colleague.
@@ -64,10 +62,8 @@ def command(
     from placement.capacity.report import report_answers
     from placement.cli.report.page import render
 
-    topology, assumed = (
-        read_topology(file),
-        shared.assumptions(afr, repair_days, model, detect_hours, bandwidth, network),
-    )
+    topology = read_topology(file)
+    assumed = shared.assumptions(afr, repair_days, model, detect_hours, bandwidth, network)
     limit = shared.share("--max-fill", max_fill or (shared.FORECAST_FILL if growth else "1"))
     mix, share, ahead = shared.object_mix(object_size), shared.fill_share(fill), None
     if growth:
@@ -77,9 +73,8 @@ def command(
     elif last or like:
         raise InputError("--last and --like concern a forecast; give --growth too")
     with shared.workers(jobs) as pool, progress("Simulating") as report:
-        found = evolve(
-            report_answers(topology, assumed, share, limit, mix, pool, report), forecast=ahead
-        )
+        found = report_answers(topology, assumed, share, limit, mix, pool, report)
+    found = evolve(found, forecast=ahead)
     if wants_page:
         heading = title or ("Cluster" if file == "-" else Path(file).stem)
         heading = os.fsencode(heading).decode(errors="replace")
@@ -89,4 +84,4 @@ def command(
         print_json(to_data(found))
     for line in formatting.refusal_lines(found.capacity.refusals):
         note(f"refused: {line}")
-    shared.finish(found.capacity.refusals)
+    exit_if_refused(found.capacity.refusals)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from placement._util.order import natural_key
+from placement._util.order import grouped, natural_key
 from placement._util.sizes import format_size
 from placement._util.wording import some_of
 from placement.capacity import DiskSpace, TierCapacity
@@ -53,9 +53,7 @@ def _domain_names(topology: Topology) -> dict[str, str]:
 
 def inventory(topology: Topology) -> TextTable:
     """List the failure domains, with one row for those that have the same disks."""
-    domains: dict[tuple[str, str], list[Instance]] = {}
-    for instance in topology.live_instances:
-        domains.setdefault((instance.site, domain_name(instance)), []).append(instance)
+    domains = grouped(topology.live_instances, lambda each: (each.site, domain_name(each)))
     alike: dict[tuple[str, int, str], list[str]] = {}
     for site, name in sorted(domains, key=lambda key: (key[0], natural_key(key[1]))):
         instances = domains[site, name]
@@ -69,7 +67,7 @@ def inventory(topology: Topology) -> TextTable:
             f"{disks[kind]} \N{MULTIPLICATION SIGN} {kind}" for kind in sorted(disks)
         )
         alike.setdefault((site, len(instances), listing), []).append(name)
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (site, f"{len(names):,}", some_of(names, 4), str(instances), listing or "none")
         for (site, instances, listing), names in alike.items()
     ]
@@ -80,17 +78,14 @@ def inventory(topology: Topology) -> TextTable:
 def disks_by_domain(topology: Topology, tier: TierCapacity) -> list[tuple[str, list[DiskSpace]]]:
     """Return a tier's disks by failure domain."""
     domains = _domain_names(topology)
-    found: dict[str, list[DiskSpace]] = {}
-    for disk in tier.disks:
-        found.setdefault(domains[disk.disk.instance], []).append(disk)
+    found = grouped(tier.disks, lambda each: domains[each.disk.instance])
     return sorted(found.items(), key=lambda entry: natural_key(entry[0]))
 
 
 def grids(topology: Topology) -> list[GroupGrid]:
     """Picture the first groups of every tier and site that has any."""
-    places: dict[tuple[str, str], list[Group]] = {}
-    for group in plan(topology, groups=_GROUPS_PER_CHAIN).groups:
-        places.setdefault((group.site, group.tier), []).append(group)
+    planned = plan(topology, groups=_GROUPS_PER_CHAIN).groups
+    places = grouped(planned, lambda group: (group.site, group.tier))
     return [_grid(topology, groups) for _, groups in sorted(places.items())]
 
 

@@ -8,7 +8,7 @@ from itertools import count
 from attrs import evolve, frozen
 
 from placement._util.errors import InputError
-from placement._util.order import natural_key
+from placement._util.order import grouped, natural_key
 from placement._util.text import require_small, within
 from placement._util.wording import some_of
 from placement.topology.hosts import bay_names, split_host
@@ -63,6 +63,11 @@ def check_limit(number: int, what: str = "disks", limit: int = MAX_DISKS) -> Non
         raise InputError(f"the input has more {what} than the limit of {limit:,}")
 
 
+def host_of(labels: Mapping[str, str]) -> tuple[str, str]:
+    """Return the site and the host as they are compared: without regard to letter case."""
+    return labels.get("dc", "").casefold(), labels["host"].casefold()
+
+
 def assemble(
     found: Sequence[ImportedDisk], scheme: TierSchemes, sites: str | None, notes: ImportNotes
 ) -> Imported:
@@ -72,9 +77,7 @@ def assemble(
     schemes = _schemes_by_tier(scheme, sorted({each.disk.tier for each in found}, key=natural_key))
     if sites is not None:
         found = [_with_site(each, sites.casefold()) for each in found]
-    hosts: dict[tuple[str, str], list[ImportedDisk]] = defaultdict(list)
-    for each in found:
-        hosts[each.labels.get("dc", "").casefold(), each.labels["host"].casefold()].append(each)
+    hosts = grouped(found, lambda each: host_of(each.labels))
     instances: list[Instance] = []
     names: set[str] = set()
     site_sizes: Counter[str] = Counter()

@@ -16,10 +16,11 @@ from placement.topology.importers.assembly import (
     TierSchemes,
     assemble,
     check_limit,
+    host_of,
 )
 from placement.topology.importers.headers import LABELS, OPTIONAL_LABELS, USAGE
 from placement.topology.importers.quantities import WHOLE_NUMBER, refuse_unclear_quantities
-from placement.topology.importers.sheet import NO_VALUE, Sheet, host_of, read_sheet
+from placement.topology.importers.sheet import NO_VALUE, Sheet, read_sheet
 from placement.topology.instances import DEFAULT_TIER, Disk, DiskState
 
 _STATES: dict[str, DiskState] = {

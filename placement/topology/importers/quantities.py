@@ -7,8 +7,9 @@ import re
 from collections import defaultdict
 
 from placement._util.errors import InputError
+from placement.topology.importers.assembly import host_of
 from placement.topology.importers.headers import bare_header
-from placement.topology.importers.sheet import NO_VALUE, Sheet, host_of
+from placement.topology.importers.sheet import NO_VALUE, Sheet
 from placement.topology.validation import MAX_DISKS
 
 WHOLE_NUMBER = re.compile("([0-9]{1,9})(?:[.,]00?)?")

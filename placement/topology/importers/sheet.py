@@ -10,7 +10,7 @@ from unicodedata import normalize
 from attrs import frozen
 
 from placement._util.errors import InputError
-from placement.topology.importers.assembly import ImportNotes, check_limit, plain_text
+from placement.topology.importers.assembly import ImportNotes, check_limit, host_of, plain_text
 from placement.topology.importers.headers import HEADERS, OPTIONAL_LABELS, USAGE, parse_header
 from placement.topology.validation import MAX_DISKS
 
@@ -88,10 +88,6 @@ def _holds_its_field(field: str, rows: Iterable[dict[str, str]]) -> bool:
         places = {(host_of(row), row[field].casefold()) for row in rows}
         return len(places) == len({host for host, _ in places})
     return True
-
-
-def host_of(row: dict[str, str]) -> tuple[str, str]:
-    return row.get("dc", "").casefold(), row["host"].casefold()
 
 
 def _is_total(row: dict[str, str]) -> bool:
