@@ -28,13 +28,12 @@ bool sp_decode(const sp_plan *plan, sp_spans table, const void *stripe, void *ob
     shard_block blocks[plan->k + plan->outputs];
     header h = header_at(stripe);
     layout l = layout_of(&h);
-    size_t length = h.length;
     for (size_t block = 0; block < l.blocks; block++) {
         size_t size = block_size(l, block);
         locate_sources(fragments, l, plan->k, block, verified, blocks);
-        decode_blocks(plan, blocks, (span){object, length}, block * SP_BLOCK_SIZE, size);
+        decode_blocks(plan, blocks, (span){object, h.length}, block * SP_BLOCK_SIZE, size);
         if (!checksums_match(plan, blocks, &h, l, block)) {
-            memset(object, 0, length); /* It may be the caller's buffer: leave no bad bytes. */
+            memset(object, 0, h.length); /* It may be the caller's buffer: leave no bad bytes. */
             return false;
         }
     }
@@ -56,13 +55,12 @@ bool sp_rebuild(const sp_plan *plan, sp_spans table, const void *stripe, sp_span
     shard_block blocks[plan->k + plan->outputs], *computed = blocks + plan->k;
     header h = header_at(stripe);
     layout l = layout_of(&h);
-    size_t length = h.length;
     for (size_t block = 0; block < l.blocks; block++) {
         size_t size = block_size(l, block);
         locate_sources(fragments, l, plan->k, block, false, blocks);
         for (int i = 0; i < plan->outputs; i++)
             computed[i] = (shard_block){block_at(rebuilt, l, i, block), .checks = CRC32C};
-        process_blocks(plan, blocks, size, length);
+        process_blocks(plan, blocks, size, h.length);
         if (!checksums_match(plan, blocks, &h, l, block)) return false;
         for (int i = 0; i < plan->outputs; i++)
             store32(computed[i].at + size,

@@ -10,7 +10,7 @@ typedef struct {
     span *spans;
 } held_list;
 
-/* The first `optional` items may be None. Call `release` whether or not this succeeds. */
+/* The first `optional` items may be None. */
 static bool hold_list(PyObject *list, Py_ssize_t optional, held_list *held) {
     Py_ssize_t count = PyList_Size(list);
     *held = (held_list){0, PyMem_Malloc(count * (sizeof(Py_buffer) + 2 * sizeof(span)))};
@@ -26,12 +26,19 @@ static bool hold_list(PyObject *list, Py_ssize_t optional, held_list *held) {
     return true;
 }
 
-static void release(held_list held) {
-    for (Py_ssize_t i = 0; i < held.count; i++) PyBuffer_Release(&held.buffers[i]);
-    PyMem_Free(held.buffers);
+static void release(held_list *held) {
+    for (Py_ssize_t i = 0; i < held->count; i++) PyBuffer_Release(&held->buffers[i]);
+    PyMem_Free(held->buffers);
 }
 
-static PyObject *encode_held(const sp_scheme *scheme, const sp_plan *plan, held_list held) {
+#define RELEASED_ON_RETURN __attribute__((cleanup(release)))
+
+/* encode_into(scheme, plan, [object, *outputs]) -> the size of a fragment. */
+static PyObject *encode_into(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    const sp_scheme *scheme = address_of(args[0]);
+    const sp_plan *plan = address_of(args[1]);
+    held_list held RELEASED_ON_RETURN;
+    if (!hold_list(args[2], 0, &held)) return NULL;
     header h = header_of(scheme, held.spans[0].size);
     size_t size = fragment_size(layout_of(&h));
     if (!outputs_fit(held.spans, 1, held.count, size)) return NULL;
@@ -41,19 +48,15 @@ static PyObject *encode_held(const sp_scheme *scheme, const sp_plan *plan, held_
     return PyLong_FromSize_t(size);
 }
 
-/* encode_into(scheme, plan, [object, *outputs]) -> the size of a fragment. */
-static PyObject *encode_into(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    held_list held;
-    PyObject *size = NULL;
-    if (hold_list(args[2], 0, &held))
-        size = encode_held(address_of(args[0]), address_of(args[1]), held);
-    release(held);
-    return size;
-}
-
-static PyObject *decode_held(const sp_scheme *scheme, PyObject *plan_for, uint64_t identity,
-                             held_list held) {
-    Py_ssize_t inputs = held.count - 1;
+/* decode_into(scheme, plan_for, identity, [*fragments, output]) -> the object's length, or None if
+ * sp_select or sp_decode failed. `plan_for(indices)` gives the decoding plan. */
+static PyObject *decode_into(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    const sp_scheme *scheme = address_of(args[0]);
+    PyObject *plan_for = args[1], *list = args[3];
+    uint64_t identity = PyLong_AsUnsignedLongLong(args[2]);
+    Py_ssize_t inputs = PyList_Size(list) - 1;
+    held_list held RELEASED_ON_RETURN;
+    if (!hold_list(list, inputs, &held)) return NULL;
     span *chosen = memcpy(held.spans + held.count, held.spans, inputs * sizeof(span));
     char indices[MAX_SHARDS];
     header h;
@@ -72,21 +75,14 @@ static PyObject *decode_held(const sp_scheme *scheme, PyObject *plan_for, uint64
     return valid ? PyLong_FromLongLong(length) : Py_NewRef(Py_None);
 }
 
-/* decode_into(scheme, plan_for, identity, [*fragments, output]) -> the object's length, or None if
- * sp_select or sp_decode failed. `plan_for(indices)` gives the decoding plan. */
-static PyObject *decode_into(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    held_list held;
-    PyObject *length = NULL;
-    uint64_t identity = PyLong_AsUnsignedLongLong(args[2]);
-    if (hold_list(args[3], PyList_Size(args[3]) - 1, &held))
-        length = decode_held(address_of(args[0]), args[1], identity, held);
-    release(held);
-    return length;
-}
-
-static PyObject *combine_held(PyObject *plan_for, PyObject *wanted, int width, int sub_blocks,
-                              PyObject *list, held_list held) {
-    Py_ssize_t given = 0, outputs = held.count - width;
+/* combine_into(plan_for, wanted, sub_blocks, [*shards, *outputs]) computes an output for each index
+ * in the tuple `wanted`. Lost shards are None. `plan_for(present, wanted)` gives the plan. */
+static PyObject *combine_into(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    PyObject *plan_for = args[0], *wanted = args[1], *list = args[3];
+    Py_ssize_t given = 0, outputs = PyTuple_Size(wanted);
+    int sub_blocks = PyLong_AsLong(args[2]), width = PyList_Size(list) - outputs;
+    held_list held RELEASED_ON_RETURN;
+    if (!hold_list(list, width, &held)) return NULL;
     char present[MAX_SHARDS];
     for (int i = 0; i < width; i++) {
         if (PyList_GetItem(list, i) == Py_None) continue;
@@ -106,18 +102,6 @@ static PyObject *combine_held(PyObject *plan_for, PyObject *wanted, int width, i
     }
     Py_XDECREF(plan);
     return fit ? Py_NewRef(Py_None) : NULL;
-}
-
-/* combine_into(plan_for, wanted, sub_blocks, [*shards, *outputs]) computes an output for each index
- * in the tuple `wanted`. Lost shards are None. `plan_for(present, wanted)` gives the plan. */
-static PyObject *combine_into(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    held_list held;
-    PyObject *done = NULL;
-    int width = PyList_Size(args[3]) - PyTuple_Size(args[1]);
-    if (hold_list(args[3], width, &held))
-        done = combine_held(args[0], args[1], width, PyLong_AsLong(args[2]), args[3], held);
-    release(held);
-    return done;
 }
 
 PyMethodDef into_functions[] = {

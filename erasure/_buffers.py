@@ -7,19 +7,9 @@ from traceback import clear_frames
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from typing_extensions import Buffer as Buffer
 else:
     Buffer = bytes | bytearray | memoryview
-
-__all__ = [
-    "Buffer",
-    "byte_view",
-    "checked_indices",
-    "count_error",
-    "listed",
-    "releases_buffers",
-    "snapshot",
-]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -8,14 +8,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 from erasure._buffers import Buffer, byte_view
-from erasure._codec import Codec, check_arguments
 from erasure._errors import NotEnoughFragments, Reason, SetAside
-from erasure._format import BLOCK_SIZE, CHECKSUM_SIZE, HEADER_SIZE, Manifest, c_scheme
-from erasure._isal import allocate, lib, pin
-from erasure._plans import Plans, plans_for
+from erasure._format import BLOCK_SIZE, CHECKSUM_SIZE, HEADER_SIZE
+from erasure._isal import lib, pin
+from erasure._layout import Layout
+from erasure._plans import Plans
 from erasure._shards import compute
 
 Read = Callable[[int, int, int], Buffer | None]
@@ -27,31 +28,6 @@ class Extent(NamedTuple):
     index: int  # type: ignore[assignment]
     offset: int
     size: int
-
-
-def checked_plans(codec: Codec, manifest: Manifest) -> Plans:
-    """The codec's plans, once the manifest is known to fit it."""
-    if manifest is None:
-        raise TypeError("need the object's Manifest; read_manifest can find it")
-    check_arguments(codec, manifest)
-    return plans_for(codec.matrix, codec.k, codec.m)
-
-
-class Layout:
-    """Where the sub-blocks of one stripe lie in its files."""
-
-    def __init__(self, codec: Codec, manifest: Manifest, number: int) -> None:
-        self.stripe, self.plans = manifest.stripe(number), plans_for(codec.matrix, codec.k, codec.m)
-        self.offset = number * codec.fragment_size(manifest.stripe_size)
-        self.size = -(-self.stripe.length // (codec.k * codec.sub_blocks))
-        self.blocks = -(-self.size // BLOCK_SIZE)
-        self.stride = self.size + self.blocks * CHECKSUM_SIZE
-
-    def header(self, index: int) -> bytes:
-        """The header of the fragment of this index."""
-        header = allocate(HEADER_SIZE)
-        lib.sp_write_header(c_scheme(*self.stripe[:3]), *self.stripe[3:], index, header)
-        return header
 
 
 class BlockRange:
@@ -81,13 +57,16 @@ class BlockRange:
         header = HEADER_SIZE if self._headers and not s else 0
         return Extent(index, offset - header, header + self._size)
 
-    def take(self, sub_block: int, data: memoryview, error: OSError | None, shared: bool) -> bool:
+    def take(
+        self, sub_block: int, extent: Extent, data: memoryview, error: OSError | None, shared: bool
+    ) -> bool:
         """Verify what was read for a sub-block, note it as good or bad, and say if it is good.
 
         `error` is why the read failed, if known. A `shared` read covered other stripes too.
         """
-        layout, (index, offset, size) = self.layout, self.extent(sub_block)
-        header, run = data[: size - self._size], data[size - self._size :]
+        layout, (index, offset, size) = self.layout, extent
+        header = size - self._size
+        run = data[header:]
         first = sub_block % layout.plans.sub_blocks * layout.blocks + self._first
         salt = layout.stripe.identity, layout.stripe.length, index, first
         if len(data) < size:
@@ -97,7 +76,7 @@ class BlockRange:
                 self._to_retry.add(sub_block)
         elif not lib.sp_check_blocks(pin([run]), *salt):
             why = Reason.DAMAGED, f"the bytes at {offset} are not this fragment's by checksum"
-        elif header and header != layout.header(index):
+        elif header and bytes(data[:header]) != layout.header(index):
             why = Reason.DAMAGED, f"the header at {offset} does not match the manifest"
         else:
             self.good[sub_block] = run
@@ -188,7 +167,7 @@ class ExtentReader(ABC):
         parts, view = self._asked.pop(extent), memoryview(run)
         shared = parts[0][0].layout is not parts[-1][0].layout
         verdicts = [
-            blocks.take(sub_block, view[part.offset - offset :][: part.size], error, shared)
+            blocks.take(sub_block, part, view[part.offset - offset :][: part.size], error, shared)
             for blocks, sub_block, part in parts
         ]
         if not all(verdicts):
@@ -198,7 +177,7 @@ class ExtentReader(ABC):
         """The extents that hold these sub-blocks. Touching parts join, unless `read_alone`."""
         parts = [(blocks, s, blocks.extent(s)) for blocks, sub_blocks in needs for s in sub_blocks]
         runs: dict[tuple[int, int, object], list[tuple[BlockRange, int, Extent]]] = {}  # By end.
-        for part in sorted(parts, key=lambda part: part[2]):
+        for part in sorted(parts, key=itemgetter(2)):
             blocks, sub_block, (index, offset, size) = part
             if size:
                 alone = blocks if blocks.read_alone else None

@@ -98,6 +98,7 @@ def _less_fields(matrix: str, k: int, m: int) -> tuple[int, int] | None:
     return LESS_SCHEMES.get((k, m)) if matrix == "less" else (0, 0)
 
 
+@lru_cache(32)
 def c_scheme(matrix: str, k: int, m: int) -> Any:
     """The `sp_scheme *` that C writes to headers and compares with them."""
     return ffi.new(

@@ -5,17 +5,10 @@ from itertools import pairwise
 
 from erasure._buffers import checked_indices
 from erasure._codec import Codec
-from erasure._extents import (
-    BlockRange,
-    Extent,
-    ExtentReader,
-    Layout,
-    Read,
-    checked_plans,
-    fetch_all,
-)
+from erasure._extents import BlockRange, Extent, ExtentReader, Read, fetch_all
 from erasure._format import BLOCK_SIZE, Manifest
 from erasure._isal import allocate, lib, pin
+from erasure._layout import Layout, checked_plans
 
 
 class RangeRead(ExtentReader):

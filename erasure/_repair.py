@@ -1,43 +1,17 @@
 """Rebuild one lost fragment, or a stream's file, from the nearest and fewest bytes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from io import BytesIO
 from itertools import islice
 
-from erasure._buffers import Buffer, checked_indices
+from erasure._buffers import checked_indices
 from erasure._codec import Codec
-from erasure._extents import (
-    BlockRange,
-    Extent,
-    ExtentReader,
-    Layout,
-    Read,
-    checked_plans,
-    fetch_all,
-)
+from erasure._extents import BlockRange, Extent, ExtentReader, Read, fetch_all
 from erasure._format import Manifest
-from erasure._isal import lib, pin
+from erasure._layout import Layout, checked_plans, layouts
 
 _ROUND_BYTES = 8 << 20  # A round covers this much of the object, or one stripe.
 _SMALLEST_STRIPE = 8 << 10  # Smaller stripes count as this, for what we keep about each.
-
-
-def layouts(codec: Codec, manifest: Manifest, stripes: Iterable[int] | None) -> Iterator[Layout]:
-    """The layouts of the stripes of these numbers, by default of all."""
-    count = len(manifest.identities)
-    numbers = range(count) if stripes is None else checked_indices(stripes, count, "stripe")
-    for number in numbers:  # An error later on would end the iterator, as if all were done.
-        manifest.stripe(number)
-    return (Layout(codec, manifest, number) for number in numbers)
-
-
-def write_fragment(file: BytesIO, layout: Layout, index: int, computed: Sequence[Buffer]) -> None:
-    """Write a fragment from its newly computed sub-blocks, whose checksums are filled in here."""
-    file.write(layout.header(index))
-    for s, run in enumerate(computed):
-        salt = layout.stripe.identity, layout.stripe.length, index, s * layout.blocks
-        lib.sp_write_checksums(pin([run]), *salt)
-        file.write(run)
 
 
 class Repair(ExtentReader):
@@ -76,7 +50,7 @@ class Repair(ExtentReader):
             for blocks in self._open:
                 blocks.compute_wanted()
                 computed = [blocks.good[sub_block] for sub_block in self._wanted]
-                write_fragment(self._file, blocks.layout, self._index, computed)
+                blocks.layout.write_fragment(self._file, self._index, computed)
             self._open = [*map(self._whole, islice(self._waiting, self._per_round))]
             if not self._open:
                 break

@@ -7,6 +7,7 @@ salted with the stripe, the plan and its own place in the plan.
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from io import BytesIO
 from itertools import chain
 from typing import NamedTuple
@@ -14,21 +15,15 @@ from typing import NamedTuple
 from erasure._buffers import Buffer, checked_indices, releases_buffers, snapshot
 from erasure._codec import Codec, check_arguments
 from erasure._errors import BadSum, NotEnoughFragments
-from erasure._extents import (
-    BlockRange,
-    Extent,
-    ExtentReader,
-    Layout,
-    Read,
-    checked_plans,
-    fetch_all,
-)
+from erasure._extents import BlockRange, Extent, ExtentReader, Read, fetch_all
 from erasure._format import Manifest
 from erasure._isal import lib, pin
-from erasure._matrices import Matrix, identity_matrix
-from erasure._plans import Choice, Plans, new_plan, plans_for
-from erasure._repair import layouts, write_fragment
+from erasure._layout import Layout, checked_plans, layouts
+from erasure._matrices import identity_matrix
+from erasure._plans import Choice, Plan, Plans, new_plan, plans_for
 from erasure._shards import compute
+
+_to_json = json.JSONEncoder(separators=(",", ":"), default=int).encode
 
 
 class _SumPlanFields(NamedTuple):
@@ -92,14 +87,22 @@ def plan_sums(
     raise NotEnoughFragments(width - len({index, *others}), codec.k)
 
 
-def _matrices(plans: Plans, plan: SumPlan) -> list[tuple[Matrix, Matrix]]:
-    """For each sender, the rows by which it multiplies, and those by which the rebuilder does.
+class _Arithmetic(NamedTuple):
+    """How each sender multiplies its sub-blocks, and how the rebuilder multiplies all sums."""
 
-    A sender with fewer sub-blocks than a fragment has would send more by adding them up, so it
-    sends them as they are.
-    """
+    senders: list[Plan]
+    rebuilder: Plan
+
+
+def _checked_arithmetic(codec: Codec, manifest: Manifest, plan: SumPlan) -> _Arithmetic:
+    plans = checked_plans(codec, manifest)
     if not isinstance(plan, SumPlan):
         raise TypeError(f"need a SumPlan, not {type(plan).__name__}; use SumPlan(*fields)")
+    return _arithmetic(plans, SumPlan(*plan))
+
+
+@lru_cache(256)  # One plan serves many objects, and solving it takes longer than a small one.
+def _arithmetic(plans: Plans, plan: SumPlan) -> _Arithmetic:
     a, width = plans.sub_blocks, plans.k + plans.m
     wanted = plans.sub_blocks_of(checked_indices([plan.index], width))
     sources = bytes(sorted(checked_indices(chain(*(own for _, own in plan.terms)), width * a)))
@@ -111,22 +114,25 @@ def _matrices(plans: Plans, plan: SumPlan) -> list[tuple[Matrix, Matrix]]:
     named_once = len(set(plan.senders)) == len(plan.terms)
     if not (solvable and named_once and all(own for _, own in plan.terms)):
         raise ValueError("the plan is not one that plan_sums makes for this codec")
-    weights, matrices = plans.weights(sources, wanted), []
+    weights, senders, received = plans.weights(sources, wanted), [], []
     for _, own in plan.terms:
         rows = [bytes(row[sources.index(term)] for term in own) for row in weights]
+        # A sender with fewer sub-blocks than a fragment has would send more by adding them up,
+        # so it sends them as they are.
         short = len(own) < a
-        matrices.append((identity_matrix(len(own)), rows) if short else (rows, identity_matrix(a)))
-    return matrices
+        senders.append(new_plan(identity_matrix(len(own)) if short else rows, len(own)))
+        received.append(rows if short else identity_matrix(a))
+    rows = [b"".join(parts) for parts in zip(*received, strict=True)]
+    return _Arithmetic(senders, new_plan(rows, len(rows[0])))
 
 
-def _salt(layout: Layout, plan: SumPlan, place: int, run: int) -> tuple[int, int, int, int]:
-    """What stands for the identity, length, index and first block in the checksums of a sum."""
+def _salt(layout: Layout, plan: SumPlan, place: int) -> tuple[int, int, int]:
+    """What stands for the identity, length and index in the checksums of a sum."""
     from hashlib import blake2b  # Slow to import, and seldom needed.
 
-    fields = [layout.stripe, plan.index, [own for _, own in plan.terms], place]
-    text = json.dumps(fields, separators=(",", ":"), default=int)
+    text = _to_json([layout.stripe, plan.index, [own for _, own in plan.terms], place])
     key = int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little")
-    return key, layout.stripe.length, plan.index, run * layout.blocks
+    return key, layout.stripe.length, plan.index
 
 
 class _TermReader(ExtentReader):
@@ -158,16 +164,16 @@ def partial_sum(
 
     If one of those is bad, NotEnoughFragments names it in `set_aside`: plan again with it `lost`.
     """
-    matrices = _matrices(checked_plans(codec, manifest), plan)
+    senders = _checked_arithmetic(codec, manifest, plan).senders
     if sender not in plan.senders:
         raise ValueError(f"{sender!r} is not among the plan's senders, {plan.senders}")
     place = plan.senders.index(sender)
-    own, total = plan.terms[place][1], BytesIO()
-    adding = new_plan(matrices[place][0], len(own))
+    own, adding, total = plan.terms[place][1], senders[place], BytesIO()
     for layout in layouts(codec, manifest, stripes):
         fetch_all(terms := _TermReader(layout, own), read)
+        salt = _salt(layout, plan, place)
         for number, run in enumerate(compute(adding, [terms.blocks.good[term] for term in own])):
-            lib.sp_write_checksums(pin([run]), *_salt(layout, plan, place, number))
+            lib.sp_write_checksums(pin([run]), *salt, number * layout.blocks)
             total.write(run)
     return total.getvalue()
 
@@ -182,29 +188,29 @@ def add_sums(
     stripes: Iterable[int] | None = None,
 ) -> bytes:
     """Exactly the lost file, from the sum of each of the plan's senders, or BadSum."""
-    matrices = _matrices(checked_plans(codec, manifest), plan)
+    senders, adding = _checked_arithmetic(codec, manifest, plan)
     if not isinstance(sums, Mapping):
         raise TypeError(f"sums must map each sender to its sum, not be a {type(sums).__name__}")
-    chosen, counts = [*layouts(codec, manifest, stripes)], [len(sent) for sent, _ in matrices]
+    chosen, counts = [*layouts(codec, manifest, stripes)], [each.outputs for each in senders]
     stride = sum(layout.stride for layout in chosen)
     given = [
         _sized(name, sums.get(name), count * stride)
         for name, count in zip(plan.senders, counts, strict=True)
     ]
-    rows = [b"".join(parts) for parts in zip(*(rows for _, rows in matrices), strict=True)]
-    adding, file, done = new_plan(rows, sum(counts)), BytesIO(), 0
+    file, done = BytesIO(), 0
     for layout in chosen:
         runs: list[Buffer] = []
         for place, count in enumerate(counts):
+            salt = _salt(layout, plan, place)
             for number in range(count):
                 run = given[place][count * done + number * layout.stride :][: layout.stride]
-                if not lib.sp_check_blocks(pin([run]), *_salt(layout, plan, place, number)):
+                if not lib.sp_check_blocks(pin([run]), *salt, number * layout.blocks):
                     detail = "is damaged, or was made for another object, stripe, plan or sender"
                     error = BadSum(plan.senders[place], detail)
                     error.position = layout.stripe.number
                     raise error
                 runs.append(run)
-        write_fragment(file, layout, plan.index, compute(adding, runs))
+        layout.write_fragment(file, plan.index, compute(adding, runs))
         done += layout.stride
     return file.getvalue()
 
