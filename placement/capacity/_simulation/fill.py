@@ -6,13 +6,13 @@ Every disk comes from the planner's `Chooser`. This module only counts the exten
 from __future__ import annotations
 
 import math
+from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from heapq import nlargest
-from itertools import chain, compress
-from operator import attrgetter, sub
+from itertools import compress
 
 import numpy as np
 from attrs import define
@@ -33,10 +33,9 @@ from placement.groups.planning.drift import TOLERANCES_PER_DISK
 from placement.groups.planning.fullness import out_of_service
 from placement.groups.planning.pool import DiskSlot, InstanceSlot, Pool
 from placement.groups.planning.reserve import reserved_bytes
+from placement.groups.planning.rotation import Indexes
 from placement.groups.values import Refusal
 
-# A group's slots, the extents that it has on each, and the number of such groups.
-Batch = tuple[tuple[DiskSlot, ...], int, int]
 # A row for each batch: its slots' indexes, then its extents and its number of groups.
 Batches = NDArray[np.int32]
 
@@ -45,7 +44,7 @@ Batches = NDArray[np.int32]
 class _Round:
     """One turn of every owner. `written` is the bytes that it added to all disks together."""
 
-    batches: list[Batch]
+    batches: Indexes  # The rows of `Batches`, end to end.
     written: int
     uncounted_sets: int  # The part of `FillSimulation.uncounted_sets` that its stand-ins cause.
 
@@ -54,15 +53,9 @@ class _Round:
 class _Laps:
     """Whole laps in which every group was as planned, so that only their sum was worked out."""
 
-    first: int
+    first: int  # The number of their first round.
     rounds: int
-    owners: list[InstanceSlot]
     written: int
-
-
-def _indexes(groups: Iterable[Sequence[DiskSlot]], width: int) -> NDArray[np.int32]:
-    indexes = map(attrgetter("index"), chain.from_iterable(groups))
-    return np.fromiter(indexes, np.int32).reshape(-1, width)
 
 
 class FillSimulation:
@@ -100,13 +93,13 @@ class FillSimulation:
         self.written = 0  # Bytes of extents, over all disks.
         self.filled: list[DiskSlot] = []  # The slots that ran out of room, in that order.
         self._refused: dict[InstanceSlot, Refusal] = {}  # The owners that got no group at all.
-        self._owners: list[InstanceSlot] = []
+        self._owners: set[InstanceSlot] = set()  # Those that can still get a group.
         unavailable = next(filter(self.chooser.why_unavailable, pool.slots), None)
         for owner in pool.owners.values():
             if refusal := self._refusal_of(owner, unavailable):
                 self._refused[owner] = refusal
             else:
-                self._owners.append(owner)
+                self._owners.add(owner)
         self._served = bool(self._owners)
         self._round = 0
         self._history: list[_Round | _Laps] = []
@@ -198,21 +191,24 @@ class FillSimulation:
     def groups(self, until: float = math.inf) -> Batches:
         """Return the groups of the rounds that wrote the first `until` bytes."""
         width, whole = self.pool.tier.scheme.width, self._member_bytes // self._extent_bytes
-        found, singly = [], []
+        found, singly = [], array("i")
         for each, rounds in self._rounds(until):
             if isinstance(each, _Round):
                 singly += each.batches
                 continue
             chains = self.chooser.chains
-            cycle = rounds + 1
+            lap, cycle = chains.lap_length, rounds + 1
             if chains.period < math.inf:
-                cycle = math.lcm(int(chains.period), chains.lap_length)
+                cycle = math.lcm(int(chains.period), lap)
             for times, length in (rounds // cycle, cycle), (1, rounds % cycle):
-                rows = _indexes(chains.slots(each.owners, each.first, length * bool(times)), width)
-                shape = np.full((len(rows), 2), (whole, times * self.batch_size), np.int32)
-                found.append(np.hstack([rows, shape]))
-        shapes = np.array([batch[1:] for batch in singly], np.int32).reshape(-1, 2)
-        return np.vstack([*found, np.hstack([_indexes((b[0] for b in singly), width), shapes])])
+                numbers = range(each.first, each.first + length * bool(times))
+                for start in range(0, len(numbers), lap):
+                    in_lap = [chains.round(n) for n in numbers[start : start + lap]]
+                    rows = np.empty((len(chains.owners), len(in_lap), width + 2), np.int32)
+                    rows[..., :width] = np.reshape(in_lap, (len(in_lap), -1, width)).swapaxes(0, 1)
+                    rows[..., width:] = whole, times * self.batch_size
+                    found.append(rows.reshape(-1, width + 2))
+        return np.vstack([*found, np.array(singly, np.int32).reshape(-1, width + 2)])
 
     def uncounted_sets(self, until: float) -> int:
         """Return the most sets of `m + 1` disks that batches leave out of `groups(until)`.
@@ -246,18 +242,18 @@ class FillSimulation:
         first, size = self._round // chains.lap_length, self.batch_size * tier.member_bytes
         groups = len(self._owners) * chains.lap_length  # In a lap.
         before = chains.loads(first)
-        if before is None or self._owners != chains.owners or self._round % chains.lap_length:
+        if before is None or self._owners != set(chains.owners) or self._round % chains.lap_length:
             return
-        spare = [
-            0 if chooser.why_unavailable(slot) else (ample - used) // size
-            for slot, ample, used in zip(self.pool.slots, self._ample, chooser.used, strict=True)
-        ]
+        pairs = zip(self._ample, chooser.used, strict=True)
+        spare = [max(0, ample - used) // size for ample, used in pairs]
 
-        def added(laps: int) -> list[int]:
-            return list(map(sub, chains.loads(first + laps) or (), before))
+        @cache
+        def added(laps: int) -> dict[int, int]:
+            after = chains.loads(first + laps) or {}
+            return {index: members - before[index] for index, members in after.items()}
 
         def too_many(laps: int) -> bool:
-            return any(more > max(0, most) for more, most in zip(added(laps), spare, strict=True))
+            return any(more > spare[index] for index, more in added(laps).items())
 
         lap_bytes = groups * tier.scheme.width * size
         laps = max(0, int(min(until, self._room) - self.written) // lap_bytes)
@@ -269,10 +265,10 @@ class FillSimulation:
                 laps += bisect_left(range(laps + 1, most), True, key=too_many)
                 break
         if laps:
-            for slot, members in zip(self.pool.slots, added(laps), strict=True):
-                chooser.charge([slot], members * size)
+            for index, members in added(laps).items():
+                chooser.charge([self.pool.slots[index]], members * size)
             rounds = laps * chains.lap_length
-            self._history.append(_Laps(first, rounds, self._owners, laps * lap_bytes))
+            self._history.append(_Laps(self._round, rounds, laps * lap_bytes))
             self.by_extents[tier.member_bytes // tier.extent_bytes] += (
                 laps * groups * self.batch_size
             )
@@ -281,46 +277,41 @@ class FillSimulation:
 
     def _run_round(self) -> None:
         """Give each owner a turn."""
-        chooser, tier, n = self.chooser, self.pool.tier, self._round
+        chooser, chains, tier = self.chooser, self.chooser.chains, self.pool.tier
         used, ample, member_bytes = chooser.used, self._ample, self._member_bytes
         whole, most = member_bytes // tier.extent_bytes, self.batch_size
-        number, step = divmod(n, chooser.chains.lap_length)
-        lap, served, batches = chooser.chains.lap(number), [], []
-        by_extents: Counter[int] = Counter()
-        whole_groups = uncounted = 0
-        for owner in self._owners:
-            slots: Sequence[DiskSlot]
-            slots = planned = [track[0][step] for track in lap[owner]]
-            if not chooser.takes_all(planned):
-                if self._has_no_disk(owner):
-                    continue  # Building its refusal would scan the whole site.
-                chosen = chooser.choose(owner, planned)
-                if isinstance(chosen, Refusal):
-                    continue
-                slots = chosen
-            extents, count = whole, 1
-            for slot in slots:
-                if used[slot.index] > ample[slot.index]:
-                    extents = self._fill_nearly_full(slots, whole)
-                    by_extents[extents] += 1
-                    break
+        groups = chains.in_groups(map(self.pool.slots.__getitem__, chains.round(self._round)))
+        batches, slices, uncounted = list[int](), 0, 0
+        for owner, planned in zip(chains.owners, groups, strict=True):
+            if owner not in self._owners:
+                continue
+            slots = planned if chooser.takes_all(planned) else self._stand_in(owner, planned)
+            if not slots:
+                self._owners.remove(owner)
+                continue
+            indexes, extents, count = [slot.index for slot in slots], whole, 1
+            spare = min([ample[index] - used[index] for index in indexes])
+            if spare < 0:
+                extents = self._fill_nearly_full(slots, whole)
             else:
                 if most > 1:
-                    spare = min(ample[slot.index] - used[slot.index] for slot in slots)
                     count = min(most, 1 + spare // member_bytes)
                     if slots is not planned:
                         uncounted += (count - 1) * sets_with_stand_ins(tier.scheme, slots, planned)
                 chooser.charge(slots, count * member_bytes)
-                whole_groups += count
-            served.append(owner)
-            batches.append((tuple(slots), extents, count))
-        by_extents[whole] += whole_groups
-        slices = sum(extents * count for extents, count in by_extents.items())
-        done = _Round(batches, slices * tier.extent_bytes * tier.scheme.width, uncounted)
-        self._history.append(done)
-        self.by_extents.update(by_extents)
-        self.written += done.written
-        self._owners, self._round = served, n + 1
+            batches += (*indexes, extents, count)
+            self.by_extents[extents] += count
+            slices += extents * count
+        written = slices * tier.extent_bytes * tier.scheme.width
+        self._history.append(_Round(array("i", batches), written, uncounted))
+        self.written += written
+        self._round += 1
+
+    def _stand_in(self, owner: InstanceSlot, planned: Sequence[DiskSlot]) -> Sequence[DiskSlot]:
+        if all(map(self.chooser.why_unavailable, owner.slots)):
+            return ()  # Building its refusal would scan the whole site.
+        chosen = self.chooser.choose(owner, planned)
+        return () if isinstance(chosen, Refusal) else chosen
 
     def _refusal_of(self, owner: InstanceSlot, unavailable: DiskSlot | None) -> Refusal | None:
         """No plan decides whether a group exists (R5), so the chains are not dealt for this."""
@@ -332,9 +323,6 @@ class FillSimulation:
 
     def _has_room(self, owner: InstanceSlot) -> bool:
         return any(self.chooser.weights[slot.index] for slot in owner.slots)
-
-    def _has_no_disk(self, owner: InstanceSlot) -> bool:
-        return all(map(self.chooser.why_unavailable, owner.slots))
 
     def _fill_nearly_full(self, slots: Sequence[DiskSlot], whole: int) -> int:
         """Fill a group that may be sealed early because a member has no extent to give (S4)."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from itertools import chain, compress, repeat, starmap
-from operator import attrgetter, not_
+from itertools import chain, compress, repeat
+from operator import attrgetter, itemgetter, not_
 from threading import Lock
 
 from placement._util.errors import InputError, require_kind, whole_between
+from placement.groups.planning.chains import planned_members
 from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.pool import DiskSlot, InstanceSlot, Pool, pools
 from placement.groups.planning.survival import survival
@@ -70,28 +71,23 @@ def plan_group(
 
 def _groups(chooser: Chooser, count: int) -> tuple[list[Group], list[Refusal]]:
     """Return a pool's groups by number, then by owner, and the refusals of the other owners."""
-    pool, owners, refusals = chooser.pool, [], []
-    for owner in pool.owners.values():
-        if refusal := chooser.refusal_of(owner):
-            refusals.append(refusal)
-        else:
-            owners.append(owner)
-    groups: list[Group] = []
+    pool = chooser.pool
+    refused = {owner: chooser.refusal_of(owner) for owner in pool.owners.values()}
+    refusals = list(filter(None, refused.values()))
+    if len(refusals) == len(refused):
+        return [], refusals
+    chains, groups = chooser.chains, list[Group]()
+    served = [not (owner.vacant or refused[owner]) for owner in chains.owners]
+    names = [owner.instance.name for owner in chains.owners]
     site, tier, layout = repeat(pool.site), repeat(pool.tier.name), repeat(pool.layout)
-    length = chooser.chains.lap_length if owners else 0
-    for first in range(0, count, length) if owners else ():
-        lap, numbers = chooser.chains.lap(first // length), range(first, min(first + length, count))
-        by_owner, slots_by_owner = [], []
-        for owner in owners:
-            slots, members, positions = starmap(zip, zip(*lap[owner], strict=True))
-            name = repeat(owner.instance.name)
-            by_owner.append(list(map(Group, site, tier, name, numbers, layout, members, positions)))
-            slots_by_owner.append(slots)
-        in_lap = list(chain.from_iterable(zip(*by_owner, strict=True)))
+    _, members, positions = planned_members(pool.slots)
+    for n in range(count):
+        pick = itemgetter(*chains.round(n))
+        disks = chains.in_groups(pick(members)), chains.in_groups(pick(positions))
+        in_round = list(compress(map(Group, site, tier, names, repeat(n), layout, *disks), served))
         if not chooser.all_available:
-            planned = list(chain.from_iterable(zip(*slots_by_owner, strict=True)))
-            _stand_in(chooser, in_lap, planned[: len(in_lap)])
-        groups += in_lap
+            _stand_in(chooser, in_round, list(compress(chains.in_groups(pick(pool.slots)), served)))
+        groups += in_round
     return groups, refusals
 
 

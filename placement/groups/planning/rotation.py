@@ -2,45 +2,41 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import lru_cache
 from itertools import combinations
-from operator import add, itemgetter, sub
-from typing import TypeVar
+from operator import add, sub
+from typing import TypeAlias, TypeVar
 
-from placement.groups.planning.pool import DiskSlot
-from placement.groups.values import Member
-from placement.topology.positions import Position
-
-# One member's disks in each group of a lap: as slots, as members and as positions.
-Track = tuple[Sequence[DiskSlot], Sequence[Member], Sequence[Position]]
+# Slots' indexes. Laps hold millions, and the garbage collector does not walk an array.
+Indexes: TypeAlias = "array[int]"
 Node = TypeVar("Node")
 _PATTERNS = 32
 _STEP_BITS = 40
 
 
-def track_of(slots: Sequence[DiskSlot]) -> Track:
-    return slots, [slot.member for slot in slots], [slot.position for slot in slots]
-
-
 class EqualDisks:
     """A member moves on by one subdomain with each group."""
 
-    def __init__(self, slots: Sequence[DiskSlot], lap_length: int) -> None:
-        self.slots, self._length = slots, lap_length
-        self._turns = track_of([*slots] * (2 + (lap_length - 1) // len(slots)))
+    def __init__(self, indexes: Sequence[int], track_length: int) -> None:
+        self.indexes, self._length = indexes, track_length
+        self._turns = array("i", indexes) * (2 + (track_length - 1) // len(indexes))
 
-    def track(self, start: int) -> Track:
-        start %= len(self.slots)
-        (slots, members, positions), end = self._turns, start + self._length
-        return slots[start:end], members[start:end], positions[start:end]
+    def track(self, start: int) -> Indexes:
+        start %= len(self.indexes)
+        return self._turns[start : start + self._length]
 
-    def loads(self, start: int, count: int) -> Iterator[tuple[DiskSlot, int]]:
-        """Yield how often each disk comes up in `count` steps from `start`."""
-        turns, rest = divmod(count, len(self.slots))
-        for place, slot in enumerate(self.slots):
-            yield slot, turns + ((place - start) % len(self.slots) < rest)
+    def loads(self, spans: Iterable[tuple[int, int]]) -> list[int]:
+        """Return how often each disk comes up between each start and its end."""
+        disks, whole_turns = len(self.indexes), 0
+        loads = [0] * disks
+        for start, end in spans:
+            whole_turns += (end - start) // disks
+            for turn in range(start, start + (end - start) % disks):
+                loads[turn % disks] += 1
+        return [whole_turns + each for each in loads]
 
 
 class UnequalDisks:
@@ -49,9 +45,8 @@ class UnequalDisks:
     A disk's turns are an arithmetic sequence of times. A time's remainder names its disk.
     """
 
-    def __init__(self, slots: Sequence[DiskSlot], shares: Sequence[int]) -> None:
-        self.slots, count, total = slots, len(slots), sum(shares)
-        self._track = track_of(slots)
+    def __init__(self, indexes: Sequence[int], shares: Sequence[int]) -> None:
+        self.indexes, count, total = indexes, len(indexes), sum(shares)
         intervals = [(total << _STEP_BITS) // share for share in shares]
         self._times = [
             (each * (2 * place + 1) // (2 * count) * count + place, each * count)
@@ -59,9 +54,9 @@ class UnequalDisks:
         ]
         self._step = count << _STEP_BITS  # The mean time from one turn to the next.
 
-    def order(self, start: int, count: int) -> list[int]:
-        """Return the disks, by their places, of `count` turns from turn `start` on."""
-        disks = len(self.slots)
+    def order(self, start: int, count: int) -> Indexes:
+        """Return the disks of `count` turns from turn `start` on."""
+        indexes, disks = self.indexes, len(self.indexes)
         margin = disks + 1 + (start + count >> _STEP_BITS - 1)  # Intervals are rounded down.
         begin, end = (start - margin) * self._step, (start + count + margin) * self._step
         times: list[int] = []
@@ -71,24 +66,17 @@ class UnequalDisks:
             times += range(first + passed * step, end, step)
             skip -= passed
         times.sort()
-        return [time % disks for time in times[skip : skip + count]]
+        return array("i", [indexes[time % disks] for time in times[skip : skip + count]])
 
-    def tracks(self, order: Sequence[int], count: int) -> list[Track]:
-        """Share out an `order` among `count` members, group by group."""
-        pick = itemgetter(*order, 0)  # With one more, it gives a tuple even for a single turn.
-        slots, members, positions = map(pick, self._track)
-        parts = [slice(member, -1, count) for member in range(count)]
-        return [(slots[part], members[part], positions[part]) for part in parts]
-
-    def loads(self, count: int) -> Iterator[tuple[DiskSlot, int]]:
-        """Yield how often each disk comes up in the first `count` turns."""
-        time = (count - len(self.slots) - 1) * self._step  # No later than turn `count`.
+    def loads(self, count: int) -> list[int]:
+        """Return how often each disk comes up in the first `count` turns."""
+        time = (count - len(self.indexes) - 1) * self._step  # No later than turn `count`.
         passed = [max(0, -((first - time) // step)) for first, step in self._times]
-        rest = Counter(self.order(sum(passed), count - sum(passed)))
-        return ((slot, passed[place] + rest[place]) for place, slot in enumerate(self.slots))
+        rest = self.order(sum(passed), count - sum(passed)).tolist()
+        return list(map(add, passed, map(rest.count, self.indexes)))
 
 
-def separate(order: list[int], groups: Sequence[int]) -> None:
+def separate(order: Indexes, groups: Sequence[int]) -> None:
     """Reorder turns so that no group gets a disk twice (G3). `groups` has each member's group."""
     taken: set[int] = set()
     for turn in range(len(order)):
