@@ -15,6 +15,7 @@ from placement.capacity._simulation.groups import (
     LEAVING,
     placed_groups,
     require_share,
+    returned,
     stored_groups,
     with_limits,
 )
@@ -199,11 +200,10 @@ def filled_pool(
     after = failed(topology, reserved)
     rest = Pool(after, pool.site, pool.tier) if reserved else pool
     used, stuck, lost = None, 0, 0
-    leaving = any(s.disk.used and s.disk.state in LEAVING for s in rest.slots)
-    if stored := leaving and stored_groups(topology, pool)[0]:
+    if stored := _has_data_to_move(rest) and stored_groups(topology, pool)[0]:
         placed = placed_groups(FillSimulation(pool), stored, 0)
         conditions = conditions_in(placed, after)
-        repairs = RepairSimulation(placed, pool, rest, conditions, max_fill).run()
+        repairs = RepairSimulation(placed, rest, conditions, max_fill).run()
         used, stuck = repairs.used, repairs.rebuild.stuck
         lost = assess(placed, conditions).lost_bytes
     simulation = FillSimulation(rest, used, max_fill, coarse=coarse).run(progress=progress)
@@ -214,6 +214,18 @@ def filled_pool(
         intact = evolve(filled_pool(topology, pool, (), max_fill, mix), reserved=names)
         return min(filled, intact, key=lambda each: each.remaining_bytes)
     return filled
+
+
+def filled_as_it_lies(topology: Topology, simulation: FillSimulation) -> FilledPool:
+    """Return `filled_pool`, from a simulation of `place_in_cluster` if that will do."""
+    pool = simulation.pool
+    if returned(topology) is topology and not _has_data_to_move(pool):
+        return FilledPool(topology, simulation.run())
+    return filled_pool(topology, Pool(topology, pool.site, pool.tier), (), simulation.max_fill)
+
+
+def _has_data_to_move(pool: Pool) -> bool:
+    return any(slot.disk.used and slot.disk.state in LEAVING for slot in pool.slots)
 
 
 def tier_capacity(filled: FilledPool) -> TierCapacity:

@@ -10,12 +10,7 @@ from attrs import evolve, frozen
 
 from placement._util.errors import InputError, require_kind, several, whole_between
 from placement.capacity._simulation.bursts import Burst, BurstEstimator
-from placement.capacity._simulation.groups import (
-    Holding,
-    PlacedGroups,
-    place_in_pools,
-    simulations_of,
-)
+from placement.capacity._simulation.groups import Holding, PlacedGroups, place_in_cluster
 from placement.capacity._simulation.progress import Progress, part
 from placement.capacity._simulation.repair_time import DiskRepair, disk_repair
 from placement.capacity.models import (
@@ -26,7 +21,6 @@ from placement.capacity.models import (
     log_sum,
     risk,
 )
-from placement.groups.planning.pool import Pool
 from placement.groups.values import Refusal
 from placement.topology.tiers import Scheme, parse_scheme
 from placement.topology.values import Topology
@@ -106,14 +100,11 @@ def durability(
             f"{trials:,} trials of {drawn:,} failures in all are over the limit of "
             f"{MAX_DISKS_DRAWN:,} disks drawn; ask for at most {MAX_DISKS_DRAWN // drawn:,} trials"
         )
-    simulations = simulations_of(topology)
-    placed = place_in_pools(topology, simulations, fill, part(progress, 0, 2))
-    all_pools, rest = [each.pool for each in simulations], part(progress, 1, 2)
-    return durability_of(all_pools, placed, assumptions, sizes, trials, seed, executor, rest)
+    placed = place_in_cluster(topology, fill, 1, part(progress, 0, 2))[0].pools
+    return durability_of(placed, assumptions, sizes, trials, seed, executor, part(progress, 1, 2))
 
 
 def durability_of(
-    all_pools: Sequence[Pool],
     all_placed: Sequence[PlacedGroups],
     assumptions: Assumptions,
     sizes: list[int] | None = None,
@@ -123,23 +114,18 @@ def durability_of(
     progress: Progress | None = None,
 ) -> Durability:
     """Return the durability of the groups already placed, for each pool and for the cluster."""
-    with_groups = [pair for pair in zip(all_pools, all_placed, strict=True) if pair[1].groups]
+    with_groups = [placed for placed in all_placed if placed.groups]
     tiers = [
         _tier_durability(
-            *pair, assumptions, sizes, trials, seed, executor, part(progress, i, len(with_groups))
+            placed, assumptions, sizes, trials, seed, executor, part(progress, i, len(with_groups))
         )
-        for i, pair in enumerate(with_groups)
+        for i, placed in enumerate(with_groups)
     ]
     if sizes and tiers and sizes[-1] > (most := max(tier.disks for tier in tiers)):
         raise InputError(
             f"{sizes[-1]} disks cannot fail: at most {most} hold a tier's data on a site"
         )
-    hazards = [
-        log_hazard_of(
-            evolve(assumptions, repair_days=tier.repair_days), tier.scheme, tier.fatal_sets
-        )
-        for tier in tiers
-    ]
+    hazards = [log_hazard_of(assumptions, t.repair_days, t.scheme, t.fatal_sets) for t in tiers]
     cluster = risk(log_sum(hazards)) if tiers else None
     refusals = tuple(refusal for placed in all_placed for refusal in placed.refusals)
     return Durability(
@@ -148,7 +134,6 @@ def durability_of(
 
 
 def _tier_durability(
-    pool: Pool,
     placed: PlacedGroups,
     assumptions: Assumptions,
     sizes: list[int] | None,
@@ -167,18 +152,17 @@ def _tier_durability(
     }
     estimate = round(found[least].loss * math.comb(disks, least))
     fatal_sets = max(estimate, math.comb(scheme.width, least))
-    repair = disk_repair(pool, placed, assumptions.bandwidth, assumptions.network)
+    repair = disk_repair(placed, assumptions.bandwidth, assumptions.network)
     days = assumptions.repair_days or _repair_days(repair, assumptions.detect_hours)
-    assumptions = evolve(assumptions, repair_days=days)
     return TierDurability(
-        site=placed.site,
+        site=placed.pool.site,
         tier=placed.tier.name,
         scheme=scheme,
         disks=disks,
         groups=placed.groups,
         fatal_sets=fatal_sets,
-        one_group=group_risk(scheme, assumptions),
-        any_group=risk(log_hazard_of(assumptions, scheme, fatal_sets)),
+        one_group=group_risk(scheme, evolve(assumptions, repair_days=days)),
+        any_group=risk(log_hazard_of(assumptions, days, scheme, fatal_sets)),
         bursts=tuple(found[size] for size in wanted),
         repair_days=days,
         repair=repair,
@@ -194,7 +178,8 @@ def _default_sizes(parity: int) -> range:
     return range(parity + 1, parity + 4)
 
 
-def log_hazard_of(assumptions: Assumptions, scheme: Scheme, fatal_sets: int) -> float:
+def log_hazard_of(assumptions: Assumptions, days: float, scheme: Scheme, fatal_sets: int) -> float:
     """Scale one group's hazard by fatal sets, because groups on the same disks fail together."""
     in_one_group = math.comb(scheme.width, scheme.m + 1)
-    return assumptions.log_hazard(scheme) + math.log(fatal_sets / in_one_group)
+    one_group = evolve(assumptions, repair_days=days).log_hazard(scheme)
+    return one_group + math.log(fatal_sets / in_one_group)

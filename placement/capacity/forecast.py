@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 
 from attrs import evolve, frozen
@@ -20,6 +19,7 @@ from placement.capacity._simulation.groups import require_share, returned
 from placement.capacity._simulation.new_hosts import NewHosts, raw_bytes
 from placement.capacity._simulation.packing import Mix, ObjectSize, parse_mix
 from placement.capacity._simulation.progress import Progress, part
+from placement.capacity._simulation.search import first_true
 from placement.capacity.capacity import Space, filled_pool
 from placement.groups.planning.pool import Pool, pools
 from placement.groups.values import Refusal
@@ -154,9 +154,11 @@ def forecast(
         times = space, rate.days_to_fill(space), reserved, rate.days_to_fill(reserved)
         tiers.append(TierForecast(pool.site, pool.tier.name, rate, *times, needed))
     for site in dict.fromkeys(each.site for each in tiers) if template else ():
-        purchase, grown = _purchase(topology, template, [t for t in tiers if t.site == site], terms)
+        purchase, bought = _purchase(
+            topology, template, [t for t in tiers if t.site == site], terms
+        )
         purchases.append(purchase)
-        tiers = [_bought(each, grown, terms) if each.site == site else each for each in tiers]
+        tiers = [bought.pop(0) if each.site == site else each for each in tiers]
     asked = float(max_fill), terms.mix, tuple(terms.reserve), days, like
     return Forecast(tuple(tiers), tuple(purchases), tuple(refusals), *asked)
 
@@ -205,9 +207,6 @@ class _Terms:
         pool = Pool(topology, site, topology.tier(tier))
         return filled_pool(topology, pool, self.reserve, self.max_fill, self.mix).space
 
-    def balanced_bytes(self, topology: Topology, site: str, tier: str) -> int:
-        return self.space(returned(topology, empty=True), site, tier).total_bytes
-
 
 def _host(topology: Topology, like: str) -> list[Instance]:
     """Return a host's instances as they were when it was new."""
@@ -225,8 +224,8 @@ def _host(topology: Topology, like: str) -> list[Instance]:
 
 def _purchase(
     topology: Topology, template: list[Instance], tiers: list[TierForecast], terms: _Terms
-) -> tuple[Purchase, Topology]:
-    """Return the purchase for one site, and the topology with it."""
+) -> tuple[Purchase, list[TierForecast]]:
+    """Return the purchase for one site, and its tiers with it."""
     site = tiers[0].site
     due = [each for each in tiers if each.reserved_space.total_bytes < (each.needed_bytes or 0)]
     due += [each for each in tiers if not each.reserved_space.remaining_bytes and each not in due]
@@ -236,61 +235,68 @@ def _purchase(
     }
     supplied = {tier: need for tier, need in needs.items() if raw_bytes(template, tier)}
     new = NewHosts(topology, site, template, supplied, terms.reserve)
-    source, order = new.one_by_one(), list[Pairs]()
+    source, order, empty = new.one_by_one(), list[Pairs](), returned(topology, empty=True)
 
     def first(number: int) -> tuple[Pairs, ...]:
         order.extend(islice(source, max(0, number - len(order))))
-        return tuple(order[:number])
+        return tuple(sorted(order[:number]))
 
-    def grown(racks: Sequence[Pairs]) -> Topology:
-        return evolve(topology, instances=[*topology.instances, *new.instances(racks)])
+    def with_hosts(base: Topology, racks: Sequence[Pairs]) -> Topology:
+        return evolve(base, instances=[*base.instances, *new.instances(racks)])
 
     @cache
-    def lasts_in(racks: Sequence[Pairs], tier: TierForecast) -> bool:
-        return terms.balanced_bytes(grown(racks), site, tier.tier) >= (tier.needed_bytes or 0)
+    def balanced_bytes(tier: TierForecast, racks: Sequence[Pairs]) -> int:
+        return terms.space(with_hosts(empty, racks), site, tier.tier).total_bytes
 
-    def lasts(tier: TierForecast, number: int) -> bool:
-        return lasts_in(tuple(sorted(first(number))), tier)
+    def lasts_in(tier: TierForecast, racks: Sequence[Pairs]) -> bool:
+        return balanced_bytes(tier, racks) >= (tier.needed_bytes or 0)
 
-    number, short = 0, []
-    for tier in due:
+    def fewest(tier: TierForecast) -> int | None:
+        scheme, each_host = topology.tier(tier.tier).scheme, raw_bytes(template, tier.tier)
+        if not each_host:
+            return 0 if lasts_in(tier, ()) else None
         # No fewer hosts will do than hold the data without any overhead but parity.
-        raw = needs[tier.tier] * topology.tier(tier.tier).scheme.width
-        raw -= raw_bytes([each for each in topology.live_instances if each.site == site], tier.tier)
-        each_host = raw_bytes(template, tier.tier)
-        most = MOST_HOSTS if each_host else 0
-        low = high = max(0, math.ceil(raw / each_host)) if each_host else 0
-        step = 1
-        while high <= most and not lasts(tier, high):
-            low, high, step = high + 1, max(high + 1, min(high + step, most)), 2 * step
-        if high > most:
-            short.append(tier.tier)
-            continue
-        number = max(number, low + bisect_left(range(low, high), True, key=partial(lasts, tier)))
+        raw = raw_bytes([each for each in topology.live_instances if each.site == site], tier.tier)
+        low = max(0, math.ceil((needs[tier.tier] * scheme.width - raw) / each_host))
+        if low > MOST_HOSTS:
+            return None
+        missing = (tier.needed_bytes or 0) - balanced_bytes(tier, first(low))
+        guess = low + math.ceil(missing * scheme.width / scheme.k / terms.max_fill / each_host)
+        found = first_true(lambda n: lasts_in(tier, first(n)), low, MOST_HOSTS + 1, guess)
+        return found if found <= MOST_HOSTS else None
+
+    numbers = {tier: number for tier in due if (number := fewest(tier)) is not None}
     # The best racks for one host need not be among the best for two, so fewer may do in others.
-    chosen: Sequence[Pairs] = first(number)
-    served = [each for each in due if each.tier not in short]
-    new = NewHosts(topology, site, template, {t.tier: needs[t.tier] for t in served}, terms.reserve)
-    disks = sum(len(each.disks) for each in grown(chosen).instances if each.site == site)
+    chosen: Sequence[Pairs] = order[: max(numbers.values(), default=0)]
+    new = NewHosts(
+        topology, site, template, {t.tier: needs[t.tier] for t in numbers}, terms.reserve
+    )
+    disks = sum(
+        len(each.disks) for each in with_hosts(empty, chosen).instances if each.site == site
+    )
     while len(chosen) > 1:
         choices = new.choices(chosen[:-1])[: max(1, SIMULATED_DISKS // disks)]
-        fewer = next((c for c in choices if all(lasts_in(c, tier) for tier in served)), None)
+        fewer = next((c for c in choices if all(lasts_in(tier, c) for tier in numbers)), None)
         if fewer is None:
             break
         chosen = fewer
+    chosen = tuple(sorted(chosen))
     racks = Counter(",".join(map("=".join, rack)) for rack in chosen if rack)
     listing = tuple((name, racks[name]) for name in sorted(racks, key=natural_key))
-    return Purchase(site, len(chosen), listing, tuple(short)), grown(chosen)
+    short, grown = tuple(t.tier for t in due if t not in numbers), with_hosts(topology, chosen)
+    return Purchase(site, len(chosen), listing, short), [
+        _bought(tier, terms.space(grown, site, tier.tier), balanced_bytes(tier, chosen))
+        for tier in tiers
+    ]
 
 
-def _bought(tier: TierForecast, grown: Topology, terms: _Terms) -> TierForecast:
-    lying, rate = terms.space(grown, tier.site, tier.tier), tier.growth
-    remaining = terms.balanced_bytes(grown, tier.site, tier.tier) - lying.used_bytes
-    balanced = Space(lying.used_bytes, max(lying.remaining_bytes, remaining))
+def _bought(tier: TierForecast, lying: Space, balanced_bytes: int) -> TierForecast:
+    remaining = max(lying.remaining_bytes, balanced_bytes - lying.used_bytes)
+    balanced = Space(lying.used_bytes, remaining)
     return evolve(
         tier,
         bought_space=lying,
-        bought_days=rate.days_to_fill(lying),
+        bought_days=tier.growth.days_to_fill(lying),
         balanced_space=balanced,
-        balanced_days=rate.days_to_fill(balanced),
+        balanced_days=tier.growth.days_to_fill(balanced),
     )

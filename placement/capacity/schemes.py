@@ -219,7 +219,7 @@ def _scaled(
             math.ceil(groups) * math.comb(scheme.width, scheme.m + 1),
             math.comb(len(disks), scheme.m + 1),
         )
-        hazard = log_hazard_of(evolve(assumptions, repair_days=found.repair_days), scheme, sets)
+        hazard = log_hazard_of(assumptions, found.repair_days, scheme, sets)
     return evolve(
         found,
         raw_bytes=sum(disk.size for disk in disks),
@@ -257,21 +257,16 @@ def _evaluate(
     else:
         goal = max(used, empty.written_at(fill or 0)) or empty.written_at(DEFAULT_FILL)
         placed = placed_groups(empty, [], goal)
-    (durability,) = durability_of([pool], [placed], assumptions, [], TRIALS // rough**2).tiers
+    (durability,) = durability_of([placed], assumptions, [], TRIALS // rough**2).tiers
     return choice(
-        pool, placed, durability, Space(object_bytes(own, used), remaining), usable, current=current
+        placed, durability, Space(object_bytes(own, used), remaining), usable, current=current
     )
 
 
 def choice(
-    pool: Pool,
-    placed: PlacedGroups,
-    durability: TierDurability,
-    space: Space,
-    usable: int,
-    *,
-    current: bool,
+    placed: PlacedGroups, durability: TierDurability, space: Space, usable: int, *, current: bool
 ) -> SchemeChoice:
+    pool = placed.pool
     return SchemeChoice(
         site=pool.site,
         tier=pool.tier.name,
@@ -280,7 +275,7 @@ def choice(
         raw_bytes=sum(slot.disk.size for slot in pool.slots if not slot.parent.vacant),
         space=space,
         usable_bytes=usable,
-        survives=_survives(pool, placed),
+        survives=_survives(placed),
         one_group=durability.one_group,
         any_group=durability.any_group,
         rebuild_bytes=durability.repair.written_bytes,
@@ -290,8 +285,8 @@ def choice(
     )
 
 
-def _survives(pool: Pool, placed: PlacedGroups) -> tuple[tuple[str, int], ...]:
-    parity = pool.tier.scheme.m
+def _survives(placed: PlacedGroups) -> tuple[tuple[str, int], ...]:
+    pool, parity = placed.pool, placed.tier.scheme.m
     of_domain = {parent.domain: dict(parent.domain.labels) for parent in pool.instances}
     labels = [of_domain[slot.domain] for slot in pool.slots]
     values: dict[str, set[str]] = {}

@@ -20,15 +20,11 @@ from placement.capacity._simulation.damage import (
     total,
 )
 from placement.capacity._simulation.domains import FailureDomain, every_domain, with_states
-from placement.capacity._simulation.groups import (
-    Holding,
-    PlacedGroups,
-    place_in_pools,
-    simulations_of,
-)
+from placement.capacity._simulation.groups import Holding, PlacedCluster, place_in_cluster
 from placement.capacity._simulation.progress import Progress, part, run_all
 from placement.capacity._simulation.traffic import DEFAULT_BANDWIDTH, DEFAULT_NETWORK
-from placement.capacity.what_if import Effect, Rates, effect, parse_rates, refusals_now
+from placement.capacity.what_if import Effect, Rates, effect, parse_rates
+from placement.groups.planning.pool import pools
 from placement.groups.values import Member, Refusal
 from placement.topology.values import Topology
 
@@ -59,6 +55,7 @@ def sweep(
     *,
     worst: int = 1,
     fill: float | None = None,
+    max_fill: float = 1.0,
     bandwidth: int | str = DEFAULT_BANDWIDTH,
     network: int | str = DEFAULT_NETWORK,
     executor: Executor | None = None,
@@ -68,29 +65,26 @@ def sweep(
 
     Failures rank by groups lost, unreadable and unwritable, then by bytes to rebuild. Repairs are
     simulated for the `worst` of each kind, on the `executor` if there is one. `fill`,
-    `bandwidth` and `network` are as in `what_if`.
+    `max_fill`, `bandwidth` and `network` are as in `what_if`.
     """
     require_kind("the topology", topology, Topology)
     worst = whole_between("worst", worst, 0)
-    rates, simulations = parse_rates(bandwidth, network), simulations_of(topology)
-    all_placed = place_in_pools(topology, simulations, fill, part(progress, 0, 2))
-    refused = refusals_now(topology, simulations)
-    return sweep_groups(topology, all_placed, refused, worst, rates, executor, part(progress, 1, 2))
+    rates = parse_rates(bandwidth, network)
+    cluster, _ = place_in_cluster(topology, fill, max_fill, part(progress, 0, 2))
+    return sweep_groups(cluster, worst, rates, executor, part(progress, 1, 2))
 
 
 def sweep_groups(
-    topology: Topology,
-    all_placed: Sequence[PlacedGroups],
-    refused: tuple[Refusal, ...],
+    cluster: PlacedCluster,
     worst: int,
     rates: Rates,
     executor: Executor | None,
     progress: Progress | None,
 ) -> Sweep:
-    """Sweep the groups already placed. `refused` is the topology's `refusals_now`."""
+    topology = cluster.topology
     several_sites = len(topology.sites) > 1
     domains = [each for each in every_domain(topology) if each.kind != "site" or several_sites]
-    damages = _assess_each(topology, all_placed, domains, part(progress, 0, 2))
+    damages = _assess_each(cluster, domains, part(progress, 0, 2))
     ranked: list[tuple[FailureDomain, Damage]] = []
     simulated: list[FailureDomain] = []
     for _, of_kind in groupby(zip(domains, damages, strict=True), key=lambda each: each[0].kind):
@@ -99,16 +93,16 @@ def sweep_groups(
         simulated += [domain for domain, _ in worst_first[:worst]]
     # A host with one instance, say, is the same failure under two names.
     distinct = list(dict.fromkeys(domain.disks for domain in simulated))
-    lose = partial(_effect_of_losing, topology, all_placed, refused, rates)
+    lose = partial(_effect_of_losing, cluster, rates)
     outcomes = run_all(lose, distinct, executor, part(progress, 1, 2))
     by_disks = dict(zip(distinct, outcomes, strict=True))
     effects = {domain: by_disks[domain.disks] for domain in simulated}
     return Sweep(
-        groups=sum(placed.groups for placed in all_placed),
-        stored_bytes=sum(placed.stored_bytes for placed in all_placed),
+        groups=sum(placed.groups for placed in cluster.pools),
+        stored_bytes=sum(placed.stored_bytes for placed in cluster.pools),
         failures=tuple(Failure(d.kind, d.name, damage, effects.get(d)) for d, damage in ranked),
-        refusals=refused,
-        holdings=tuple(placed.holding for placed in all_placed),
+        refusals=cluster.refusals,
+        holdings=cluster.holdings,
     )
 
 
@@ -117,12 +111,10 @@ def _severity(damage: Damage) -> tuple[int, ...]:
 
 
 def _assess_each(
-    topology: Topology,
-    all_placed: Sequence[PlacedGroups],
-    domains: Sequence[FailureDomain],
-    progress: Progress | None,
+    cluster: PlacedCluster, domains: Sequence[FailureDomain], progress: Progress | None
 ) -> list[Damage]:
-    usual = [conditions_in(placed, topology) for placed in all_placed]
+    all_placed = cluster.pools
+    usual = [conditions_in(placed, cluster.topology) for placed in all_placed]
     untouched = total(map(assess, all_placed, usual))
     counts = list(map(member_counts, all_placed, usual))
     places = {
@@ -145,12 +137,6 @@ def _assess_each(
     return run_all(damage_of, domains, None, progress)
 
 
-def _effect_of_losing(
-    topology: Topology,
-    all_placed: Sequence[PlacedGroups],
-    refused: Sequence[Refusal],
-    rates: Rates,
-    disks: Sequence[Member],
-) -> Effect:
-    after = with_states(topology, dict.fromkeys(disks, "failed"))
-    return effect(None, all_placed, refused, after, rates)[0]
+def _effect_of_losing(cluster: PlacedCluster, rates: Rates, disks: Sequence[Member]) -> Effect:
+    after = with_states(cluster.topology, dict.fromkeys(disks, "failed"))
+    return effect(cluster, after, pools(after), rates)[0]

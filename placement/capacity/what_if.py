@@ -14,14 +14,14 @@ from placement.capacity._simulation.domains import Names, find, listed, with_sta
 from placement.capacity._simulation.fill import FillSimulation
 from placement.capacity._simulation.groups import (
     Holding,
+    PlacedCluster,
     PlacedGroups,
-    place_in_pools,
+    place_in_cluster,
     returned,
-    simulations_of,
 )
 from placement.capacity._simulation.packing import object_bytes
-from placement.capacity._simulation.progress import Progress, part
-from placement.capacity._simulation.rebuild import Rebuild, Repairs, RepairSimulation, used_after
+from placement.capacity._simulation.progress import Progress, part, run_all
+from placement.capacity._simulation.rebuild import Rebuild, Repairs, RepairSimulation
 from placement.capacity._simulation.traffic import (
     DEFAULT_BANDWIDTH,
     DEFAULT_NETWORK,
@@ -29,7 +29,7 @@ from placement.capacity._simulation.traffic import (
     parse_rate,
     together,
 )
-from placement.capacity.capacity import FilledPool, Space, filled_pool
+from placement.capacity.capacity import FilledPool, Space, filled_as_it_lies
 from placement.groups.planning.pool import Pool, pools
 from placement.groups.values import Member, Refusal
 from placement.topology.values import DiskState, Topology
@@ -117,6 +117,7 @@ def what_if(
     remove: Names = (),
     becomes: Topology | None = None,
     fill: float | None = None,
+    max_fill: float = 1.0,
     bandwidth: int | str = DEFAULT_BANDWIDTH,
     network: int | str = DEFAULT_NETWORK,
     progress: Progress | None = None,
@@ -129,8 +130,9 @@ def what_if(
     by their own and their instances' names; the other changes then apply to it.
 
     Each disk holds its `used`, and more is added up to `fill` of the total. Without either, the
-    cluster is 70% full. `bandwidth` is the bytes a second that each disk gives to repairs, and
-    `network` those that each host can send, and receive.
+    cluster is 70% full. Neither writes nor repairs fill a disk past `max_fill`. `bandwidth` is the
+    bytes a second that each disk gives to repairs, and `network` those that each host can send,
+    and receive.
     """
     rates = parse_rates(bandwidth, network)
     require_kind("the topology", topology, Topology)
@@ -144,116 +146,99 @@ def what_if(
         for disk in find(after, name).disks
     }
     after = without(with_states(after, states), [find(after, name) for name in listed(remove)])
-    simulations = simulations_of(topology)
-    refused = refusals_now(topology, simulations)
-    all_placed = place_in_pools(topology, simulations, fill, part(progress, 0, 3))
-    outcome, repairs = effect(topology, all_placed, refused, after, rates, part(progress, 1, 3))
-    old = {(each.site, each.tier.name): i for i, each in enumerate(all_placed)}
-    new = {(pool.site, pool.tier.name): pool for pool in pools(after)}
-    usable, places = [], sorted(old.keys() | new.keys())
-    for done, place in enumerate(places, 1):
+    cluster, simulations = place_in_cluster(topology, fill, max_fill, part(progress, 0, 3))
+    new_pools = pools(after)
+    outcome, repairs = effect(cluster, after, new_pools, rates, part(progress, 1, 3))
+    old = {(each.site, each.tier): i for i, each in enumerate(outcome.tiers)}
+    new = {(pool.site, pool.tier.name): pool for pool in new_pools}
+
+    def change_in(place: tuple[str, str]) -> UsableChange:
         change = UsableChange(*place, 0, 0, Space(0, 0), Space(0, 0), None)
         used, stuck, lost, added = None, 0, 0, False
         if (i := old.get(place)) is not None:
-            change = _before(change, topology, simulations[i], all_placed[i])
+            change = _before(change, topology, simulations[i], cluster.pools[i])
             used, stuck = repairs[i].used, repairs[i].rebuild.stuck
-            lost, added = outcome.tiers[i].damage.lost_bytes, bool(all_placed[i].holding.fill)
+            lost, added = outcome.tiers[i].damage.lost_bytes, bool(cluster.holdings[i].fill)
         if pool := new.get(place):
-            filled = FilledPool(
-                after, FillSimulation(pool, used).run(), stuck=stuck, lost_bytes=lost
-            )
+            simulation = FillSimulation(pool, used, max_fill).run()
+            filled = FilledPool(after, simulation, stuck=stuck, lost_bytes=lost)
             change = _after(change, filled, rates if becomes else None, added=added)
-        usable.append(change)
-        if report := part(progress, 2, 3):
-            report(done, len(places))
-    return WhatIf(outcome, tuple(usable), refused, tuple(each.holding for each in all_placed))
+        return change
+
+    usable = run_all(change_in, sorted(old.keys() | new.keys()), None, part(progress, 2, 3))
+    return WhatIf(outcome, tuple(usable), cluster.refusals, cluster.holdings)
 
 
 def _before(
     change: UsableChange, topology: Topology, simulation: FillSimulation, placed: PlacedGroups
 ) -> UsableChange:
     """Add what `capacity` says of the tier, with the data that was added to it counted as used."""
-    empty = simulation if returned(topology, empty=True) is topology else None
-    if empty:
-        space = FilledPool(topology, empty.run()).space
-    else:
-        space = filled_pool(topology, Pool(topology, placed.site, placed.tier)).space
+    space = filled_as_it_lies(topology, simulation).space
     if placed.holding.fill:
         used = min(space.total_bytes, object_bytes(placed.tier, sum(placed.used)))
         space = Space(used, space.total_bytes - used)
-    total = (empty or emptied(topology, simulation.pool)).usable_bytes()
-    return evolve(change, before_bytes=total, before=space)
+    return evolve(change, before_bytes=emptied(topology, simulation).usable_bytes(), before=space)
 
 
 def _after(
     change: UsableChange, filled: FilledPool, rates: Rates | None, *, added: bool
 ) -> UsableChange:
-    pool, used = filled.simulation.pool, change.before.used_bytes or filled.space.used_bytes
+    simulation, used = filled.simulation, change.before.used_bytes or filled.space.used_bytes
     if len(filled.topology.sites) == 1:  # With several, another site has what is lost.
         used = max(0, used - filled.lost_bytes)
-    remaining, total = filled.remaining_bytes, emptied(filled.topology, pool).usable_bytes()
+    remaining, total = filled.remaining_bytes, emptied(filled.topology, simulation).usable_bytes()
     if added:  # Data that is only assumed does not earn back any of the margin.
         remaining = min(remaining, max(0, total - used))
     space = Space(used, remaining)
     balanced = None
     if rates:
-        traffic = Traffic() if filled.stuck else balance_traffic(pool, filled.simulation.used)
+        traffic = Traffic() if filled.stuck else balance_traffic(simulation.pool, simulation.used)
         evened = Space(used, max(space.remaining_bytes, total - used)) if traffic.disks else space
         balanced = Balancing(traffic.disks.total() // 2, traffic.seconds(*rates), evened)
     return evolve(change, after_bytes=total, after=space, balanced=balanced)
 
 
-def emptied(topology: Topology, pool: Pool) -> FillSimulation:
-    if (back := returned(topology)) is not topology:
+def emptied(topology: Topology, simulation: FillSimulation) -> FillSimulation:
+    """Fill a simulation's pool from empty, with all that is away back in service."""
+    pool, back = simulation.pool, returned(topology)
+    if back is not topology:
         pool = Pool(back, pool.site, pool.tier)
-    return FillSimulation(pool, [0] * len(pool.slots)).run()
+    elif not any(simulation.used):
+        return simulation.run()
+    return FillSimulation(pool, [0] * len(pool.slots), simulation.max_fill).run()
 
 
 def parse_rates(bandwidth: int | str, network: int | str) -> Rates:
     return parse_rate("bandwidth", bandwidth), parse_rate("network", network)
 
 
-def refusals_now(topology: Topology, known: Sequence[FillSimulation]) -> tuple[Refusal, ...]:
-    """Return why owners would get no new group today. `known` is `simulations_of` the topology."""
-    if returned(topology) is not topology:
-        known = list(map(FillSimulation, pools(topology)))
-    return tuple(refusal for each in known for refusal in each.refusals)
-
-
 def effect(
-    before: Topology | None,
-    all_placed: Sequence[PlacedGroups],
-    refused: Sequence[Refusal],
+    cluster: PlacedCluster,
     after: Topology,
+    new_pools: Sequence[Pool],
     rates: Rates,
     progress: Progress | None = None,
 ) -> tuple[Effect, list[Repairs]]:
-    """Return the effect of turning `before`, with its groups and refusals, into `after`.
-
-    `before` is `None` if the two differ only in the states of disks.
-    """
-    tiers, all_repairs, all_pools = [], [], pools(after)
-    pool_of = {(pool.site, pool.tier): pool for pool in all_pools}
-    for placed in all_placed:
-        conditions = conditions_in(placed, after)
-        damage = assess(placed, conditions)
-        # Groups keep the scheme that they were formed with (G2).
-        new = pool_of.get((placed.site, placed.tier)) or Pool(after, placed.site, placed.tier)
-        if damage.rebuild_bytes:
-            old = Pool(before, placed.site, placed.tier) if before else new
-            repairs = RepairSimulation(placed, old, new, conditions).run()
-        else:
-            repairs = Repairs(Rebuild(), Traffic(), used_after(placed, new))
-        place = placed.site, placed.tier.name
-        tiers.append(
-            TierEffect(*place, placed.groups, placed.stored_bytes, damage, repairs.rebuild)
-        )
+    """Return the effect of turning the cluster's topology into `after`, which has `new_pools`."""
+    tiers, all_repairs = [], []
+    pool_of = {(pool.site, pool.tier): pool for pool in new_pools}
+    for placed in cluster.pools:
+        site, tier, conditions = placed.pool.site, placed.tier, conditions_in(placed, after)
+        # Groups keep the format that they were formed with (G2), but take their scheme's limits.
+        for later in after.tiers:
+            if (later.name, later.scheme) == (tier.name, tier.scheme):
+                tier = evolve(tier, max_members=later.max_members)
+        new = pool_of.get((site, tier)) or Pool(after, site, tier)
+        repairs = RepairSimulation(placed, new, conditions, cluster.max_fill).run()
+        held = site, tier.name, placed.groups, placed.stored_bytes
+        tiers.append(TierEffect(*held, assess(placed, conditions), repairs.rebuild))
         all_repairs.append(repairs)
         if progress:
-            progress(len(tiers), len(all_placed))
+            progress(len(tiers), len(cluster.pools))
     traffic = together(each.traffic for each in all_repairs)
-    refusals = tuple(each for pool in all_pools for each in FillSimulation(pool).refusals)
-    known = set(map(_refusal_key, refused))
+    simulations = (FillSimulation(pool, None, cluster.max_fill) for pool in new_pools)
+    refusals = tuple(refusal for each in simulations for refusal in each.refusals)
+    known = set(map(_refusal_key, cluster.refusals))
     seconds = traffic.seconds(*rates)
     by_disk = seconds == traffic.busiest_disk[1] / rates[0]
     outcome = Effect(

@@ -237,3 +237,17 @@ def test_a_misnamed_domain_is_told_what_to_write(name, message):
         capacity(mixed(), name)
     with pytest.raises(InputError, match=message):
         what_if(mixed(), fail=name)
+
+
+@pytest.mark.parametrize(("max_fill", "stuck"), [(0.9, False), (0.75, True)])
+def test_what_if_under_a_fill_limit_agrees_with_capacity(max_fill, stuck):
+    topology = real("4+2", [[2 * TIB] * 2] * 8, used=0.7)
+    answer = what_if(topology, fail="host=n1", max_fill=max_fill)
+    (change,), (whole,) = answer.usable, capacity(topology, max_fill=max_fill).tiers
+    (reserved,) = capacity(topology, "host=n1", max_fill=max_fill).tiers
+    assert (change.before, change.after) == (whole.space, reserved.space)
+    assert (answer.effect.stuck, bool(reserved.stuck)) == (reserved.stuck, stuck)
+    swept = {each.name: each for each in sweep(topology, worst=8, max_fill=max_fill).failures}
+    assert swept["host=n1"].effect == answer.effect
+    with pytest.raises(InputError, match="max_fill must be a share"):
+        what_if(topology, max_fill=85)

@@ -63,6 +63,7 @@ def test_l3_holds_the_swift_ring_below_its_bound_and_the_advice_says_so(referenc
     text = (reference_data / "clusters/swift_sap_builder_output.txt").read_text()
     tier = only(import_swift(text, "8+2").topology)
     assert tier.usable_bytes / tier.bound_bytes == pytest.approx(15 / 21, abs=0.02)
+    assert "(L3)" in tier.strandings[0].message
     assert "max_members" in tier.strandings[0].message
     ring = import_swift(text, "8+2").topology
     waived = only(evolve(ring, tiers=[evolve(ring.tiers[0], max_members={"host": 2})]))

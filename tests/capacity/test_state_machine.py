@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import count
 
 import pytest
+from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -258,6 +259,30 @@ def test_crowded_groups_are_those_that_a_cluster_reports_as_exposed(
         pass
     exposed = sum(bool(group.exposed) for group in embedder.cluster.groups() if group.size)
     assert (effect.crowded, bool(exposed)) == (exposed, exposes)
+
+
+@pytest.mark.parametrize("fail", [(), "host=n4"])
+@pytest.mark.parametrize("change", ["relabelled", "limited"])
+def test_crowded_groups_include_those_that_a_second_topology_exposes(change, fail):
+    before = toy("2+2", [[200] * 2] * 12, 3)
+    (tier,), (first, *others) = before.tiers, before.instances
+    if change == "relabelled":
+        moved = evolve(first, failure_domain={"host": "n1", "rack": "r2"})
+        after = evolve(before, instances=[moved, *others])
+        event = life.Relabelled([moved.name], moved.failure_domain)
+    else:
+        after = evolve(before, tiers=[evolve(tier, max_members={"rack": 1})])
+        event = life.TierChanged(after.tiers[0])
+    effect = what_if(before, becomes=after, fail=fail, fill=0.2).effect
+    embedder = Embedder(before)
+    for _ in range(effect.tiers[0].groups // 12):
+        assert all(embedder.write(owner, 12) for owner in embedder.cluster.owners())
+    disks = sorted(disks_of(before, host="n4")) if fail else ()
+    embedder.send(event, *(life.DiskChanged(life.DiskId(*d.split("/")), "failed") for d in disks))
+    while change == "limited" and embedder.repair(2):  # No repair can mend these.
+        pass
+    exposed = sum(bool(group.exposed) for group in embedder.cluster.groups() if group.size)
+    assert effect.crowded == exposed > 0
 
 
 @pytest.mark.parametrize("turn", [1, 5, 200])

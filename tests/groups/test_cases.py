@@ -200,6 +200,9 @@ def test_any_group_of_a_healthy_chain_is_at_hand():
         far = plan_group(topology, "default_2_1", n=3 * 10**12 + 1)
         assert far.members[0] == plan_group(topology, "default_2_1", n=1).members[0]
         assert check_groups(topology, [far]) == []
+    narrow = evolve(hosts("4+2", 6, "abc"), tiers=[Tier("standard", "4+2", scatter="narrow")])
+    far = plan_group(narrow, "default_2_1", n=3 * 10**12 + 1)
+    assert far.members == plan_group(narrow, "default_2_1", n=1).members
 
 
 @pytest.mark.parametrize(
@@ -315,3 +318,11 @@ def test_a_refusal_says_how_many_to_add_and_that_is_enough(short, advice, mended
     [refusal] = plan(short).refusals
     assert advice in refusal.message
     assert plan(mended).refusals == ()
+
+
+def test_c5_a_plan_of_more_groups_than_an_instance_holds_still_has_stand_ins():
+    disks = [Disk(f"d{i}", "100GiB", f"b{i}", state="active" if i else "failed") for i in range(4)]
+    topology = cluster("2+1", Instance("default_1_1", disks, {"host": "n1"}))
+    result = plan(topology, 12)
+    assert len(result.groups) == 12
+    assert check_plan(topology, result) == []

@@ -15,7 +15,7 @@ from placement.groups.planning.pool import Pool
 def balance_traffic(pool: Pool, used: Sequence[int]) -> Traffic:
     """Return what brings each disk to its fair share. Disks that are all near theirs stay so."""
     chooser, traffic, hosts = Chooser(pool, used), Traffic(), hosts_of(pool)
-    serving = [chooser.why_unavailable(slot) in (None, "position_full") for slot in pool.slots]
+    serving = list(map(chooser.in_service, pool.slots))
     if chooser.refusal or not any(serving):
         return traffic
     fair = FairShares(chooser, [slot.disk.size * serving[slot.index] for slot in pool.slots])

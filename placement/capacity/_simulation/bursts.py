@@ -68,7 +68,8 @@ class BurstEstimator:
         """Add the fatal sets that batches leave out, up to the most that the layout allows."""
         placed, least = self._placed, self._placed.tier.scheme.m + 1
         one_set = math.comb(failures, least) / math.comb(self.table.disks, least)
-        most = min(1.0, placed.possible_sets * one_set, loss * placed.batch_size)
+        possible_sets = sum(math.comb(len(cell), least) for cell in placed.pool.cells)
+        most = min(1.0, possible_sets * one_set, loss * placed.batch_size)
         return max(loss, min(most, loss + placed.uncounted_sets * one_set))
 
     def _of_rows(

@@ -49,7 +49,7 @@ def conditions_in(placed: PlacedGroups, topology: Topology) -> Conditions:
     """Return each disk's condition in a topology. A disk that left the site or tier is gone."""
     found: dict[tuple[str, str], int] = {}
     for instance in topology.live_instances:
-        for disk in instance.disks if instance.site == placed.site else ():
+        for disk in instance.disks if instance.site == placed.pool.site else ():
             if disk.tier != placed.tier.name or disk.state == "failed":
                 continue
             if disk.state in AWAY or instance.state == "offline":

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from array import array
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -28,6 +27,7 @@ from placement.capacity._simulation.packing import (
     unwritable_extents,
 )
 from placement.capacity._simulation.progress import Progress
+from placement.capacity._simulation.search import first_true
 from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.drift import TOLERANCES_PER_DISK
 from placement.groups.planning.fullness import out_of_service
@@ -256,14 +256,9 @@ class FillSimulation:
             return any(more > spare[index] for index, more in added(laps).items())
 
         lap_bytes = groups * tier.scheme.width * size
-        laps = max(0, int(min(until, self._room) - self.written) // lap_bytes)
+        most = max(0, int(min(until, self._room) - self.written) // lap_bytes)
         # In an even pool only the last lap or two are too many, so those are tried first.
-        step = 1
-        while laps and too_many(laps):
-            most, laps, step = laps, max(0, laps - step), 2 * step
-            if not too_many(laps):
-                laps += bisect_left(range(laps + 1, most), True, key=too_many)
-                break
+        laps = first_true(too_many, 1, most + 1, most) - 1
         if laps:
             for index, members in added(laps).items():
                 chooser.charge([self.pool.slots[index]], members * size)

@@ -84,11 +84,9 @@ class MemberTable:
 class PlacedGroups:
     """One pool's groups. Row `i` of `table` stands for `counts[i]` groups on the same disks."""
 
-    site: str
-    tier: Tier
+    pool: Pool
     holding: Holding
     used: list[int]  # The bytes in use on each disk, in groups or not.
-    pool_disks: list[Member | None]  # By slot, with `None` where an instance was expelled.
     table: MemberTable
     counts: Numbers
     stripes: Numbers
@@ -96,7 +94,15 @@ class PlacedGroups:
     refusals: list[Refusal]
     batch_size: int  # How many groups of a row are repaired in one step.
     uncounted_sets: int  # The most sets of `m + 1` disks that batches leave out of `table`.
-    possible_sets: int  # The sets of `m + 1` disks that the layout lets share a group.
+
+    @property
+    def tier(self) -> Tier:
+        return self.pool.tier
+
+    @cached_property
+    def pool_disks(self) -> list[Member | None]:
+        """The disks by slot, with `None` where an instance was expelled."""
+        return [None if slot.parent.vacant else slot.member for slot in self.pool.slots]
 
     @property
     def groups(self) -> int:
@@ -122,22 +128,35 @@ class PlacedGroups:
         return np.bincount(self.table.rows.ravel(), weights, self.table.disks).astype(np.int64)
 
 
-def simulations_of(topology: Topology) -> list[FillSimulation]:
-    """Return a simulation, not yet run, of every pool with all that is away back in service."""
-    return [FillSimulation(pool) for pool in pools(returned(topology))]
+@frozen
+class PlacedCluster:
+    """A topology, the groups of each of its pools, and why owners would get no new one today."""
+
+    topology: Topology
+    max_fill: float
+    pools: list[PlacedGroups]
+    refusals: tuple[Refusal, ...]
+
+    @property
+    def holdings(self) -> tuple[Holding, ...]:
+        return tuple(placed.holding for placed in self.pools)
 
 
-def place_in_pools(
-    topology: Topology,
-    of_pools: list[FillSimulation],
-    fill: float | None,
-    progress: Progress | None,
-) -> list[PlacedGroups]:
-    """Return the groups of every pool, given the topology's `simulations_of`."""
-    return [
-        place_in_pool(topology, simulation, fill, part(progress, index, len(of_pools)))
-        for index, simulation in enumerate(of_pools)
+def place_in_cluster(
+    topology: Topology, fill: float | None, max_fill: float, progress: Progress | None
+) -> tuple[PlacedCluster, list[FillSimulation]]:
+    """Return the groups of every pool, and its simulation with all that is away back in service."""
+    require_share("max_fill", max_fill)
+    back = returned(topology)
+    simulations = today = [FillSimulation(pool, None, max_fill) for pool in pools(back)]
+    if back is not topology:
+        today = [FillSimulation(pool, None, max_fill) for pool in pools(topology)]
+    placed = [
+        place_in_pool(topology, simulation, fill, part(progress, index, len(simulations)))
+        for index, simulation in enumerate(simulations)
     ]
+    refusals = tuple(refusal for each in today for refusal in each.refusals)
+    return PlacedCluster(topology, max_fill, placed, refusals), simulations
 
 
 def place_in_pool(
@@ -257,11 +276,9 @@ def placed_groups(
     joined = np.vstack(batches)
     extents, counts = joined[:, width:].T.astype(np.int64)
     return PlacedGroups(
-        site=pool.site,
-        tier=tier,
+        pool=pool,
         holding=holding,
         used=used,
-        pool_disks=[None if slot.parent.vacant else slot.member for slot in pool.slots],
         table=MemberTable(np.ascontiguousarray(joined[:, :width]), len(pool.slots)),
         counts=counts,
         stripes=np.minimum(extents * stripes_in(tier, 1), stripes_in(tier, tier.member_bytes)),
@@ -269,5 +286,4 @@ def placed_groups(
         refusals=parts[0][0].refusals,
         batch_size=max((each.batch_size for each, until in parts if until > 0), default=1),
         uncounted_sets=sum(each.uncounted_sets(until) for each, until in parts),
-        possible_sets=sum(math.comb(len(cell), tier.scheme.m + 1) for cell in pool.cells),
     )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 from operator import add, sub
 
 import numpy as np
 from attrs import evolve, frozen
+from numpy.typing import NDArray
 
 from placement.capacity._simulation.damage import (
     ABSENT,
@@ -20,7 +22,7 @@ from placement.capacity._simulation.groups import PlacedGroups
 from placement.capacity._simulation.repair_reads import less_reads
 from placement.capacity._simulation.traffic import Traffic, hosts_of
 from placement.groups.planning.chooser import Chooser
-from placement.groups.planning.limits import keepable
+from placement.groups.planning.limits import Limits, keepable, limits_of
 from placement.groups.planning.pool import DiskSlot, Pool
 from placement.groups.planning.replacement import FormedGroup
 from placement.groups.planning.sources import Reads, spread_reads
@@ -34,8 +36,9 @@ SINGLY_REPAIRED_ROWS = 2_000
 class Rebuild:
     """The repairs of one tier on one site.
 
-    `stuck` groups found no disk for a member, and `crowded` ones had to put one where it passes a
-    limit of L6, and so are exposed (L7). The busiest disk reads and writes `busiest_bytes` in all.
+    `stuck` groups found no disk for a member. `crowded` ones are exposed (L7): a member had to go
+    where it passes a limit of L6, or new labels or limits put one past it. The busiest disk reads
+    and writes `busiest_bytes` in all.
     """
 
     read_bytes: int = 0
@@ -55,10 +58,18 @@ class Repairs:
     used: list[int]
 
 
-def used_after(placed: PlacedGroups, after: Pool) -> list[int]:
-    """Return the bytes on each slot of a changed pool. A new disk has what its topology says."""
-    known = dict(zip(placed.pool_disks, placed.used, strict=True))
-    return [0 if s.parent.vacant else known.get(s.member, s.disk.used) for s in after.slots]
+def _past_limits(
+    rows: NDArray[np.int32], slots: Sequence[DiskSlot | None], limits: Limits
+) -> NDArray[np.bool_]:
+    """Return which rows pass a limit, if their disks are in these slots."""
+    passed = np.zeros(len(rows), bool)
+    for level, limit in enumerate(limits):
+        # A member that is nowhere gets a number of its own.
+        places = [s.domain.path[level] if s and s.domain.path else i for i, s in enumerate(slots)]
+        numbers = {place: number for number, place in enumerate(places)}
+        ordered = np.sort(np.array([numbers[place] for place in places], np.int32)[rows])
+        passed |= (ordered[:, limit:] == ordered[:, :-limit]).any(axis=1)
+    return passed
 
 
 class RepairSimulation:
@@ -69,15 +80,9 @@ class RepairSimulation:
     """
 
     def __init__(
-        self,
-        placed: PlacedGroups,
-        before: Pool,
-        after: Pool,
-        conditions: Conditions,
-        max_fill: float = 1,
+        self, placed: PlacedGroups, after: Pool, conditions: Conditions, max_fill: float = 1
     ) -> None:
-        self._placed, self._before, self._after = placed, before, after
-        self._conditions = conditions
+        self._placed, self._after, self._conditions, before = placed, after, conditions, placed.pool
         self._states: list[int] = conditions.tolist()
         present = {slot.member: slot for slot in after.slots if not slot.parent.vacant}
         self._slots = [present.get(disk) if disk else None for disk in placed.pool_disks]
@@ -92,10 +97,10 @@ class RepairSimulation:
         self._inherited = [0] * len(after.instances)
         pairs = zip(self._slots, self._states, strict=True)
         self._running = {slot.parent for slot, state in pairs if slot and state < ABSENT}
-        self._stuck = self._crowded = 0
-        self._extent_bytes = placed.tier.extent_bytes
         held_to_m = keepable(before) if before.layout == "spread" else None
-        used = used_after(placed, after)
+        # A new disk has what its topology says.
+        known = dict(zip(placed.pool_disks, placed.used, strict=True))
+        used = [0 if s.parent.vacant else known.get(s.member, s.disk.used) for s in after.slots]
         self._headroom = [
             min(int(slot.disk.size * (1 - max_fill)), max(0, slot.disk.size - used[slot.index]))
             for slot in after.slots
@@ -104,6 +109,22 @@ class RepairSimulation:
         for slot, state in zip(self._slots, self._states, strict=True):
             if slot and state == GONE:
                 self._chooser.update(slot, self._chooser.used[slot.index], "disk_failed")
+        self._exposed = self._newly_exposed(held_to_m)
+        self._stuck, self._crowded = 0, int(placed.counts @ self._exposed)
+
+    def _newly_exposed(self, held_to_m: Collection[str] | None) -> NDArray[np.bool_]:
+        """Return the rows in which new labels or limits put members that stay past a limit."""
+        before, rows = self._placed.pool, self._placed.table.rows
+        pairs = zip(self._slots, self._states, strict=True)
+        staying = [slot if state in (SERVING, ABSENT) else None for slot, state in pairs]
+        unchanged = before.tier == self._after.tier and all(
+            not new or new.domain.labels == old.domain.labels
+            for old, new in zip(before.slots, staying, strict=True)
+        )
+        if held_to_m is None or unchanged:
+            return np.zeros(len(rows), bool)
+        already = _past_limits(rows, before.slots, limits_of(before, before.tier, held_to_m))
+        return _past_limits(rows, staying, self._chooser.limits) & ~already
 
     def run(self) -> Repairs:
         """Repair the readable groups, those with the least redundancy first (F8)."""
@@ -139,8 +160,8 @@ class RepairSimulation:
         )
         return Repairs(rebuild, traffic, list(map(sub, self._chooser.used, self._headroom)))
 
-    def _turns(self) -> Iterator[tuple[list[int], int, int, int, int]]:
-        """Yield a row's disks, its groups, their stripes and extents, and how many go in a step."""
+    def _turns(self) -> Iterator[tuple[int, int, int]]:
+        """Yield a row, the groups that it stands for, and how many of them go in a step."""
         placed = self._placed
         rows = touched_rows(placed, self._conditions)
         disks = placed.table.rows[rows]
@@ -151,31 +172,32 @@ class RepairSimulation:
         most = max(SINGLY_REPAIRED_ROWS, placed.table.disks)
         rows, step = rows[due], 1 + int(due.sum()) // most
         if step > 1:  # Only rows that leave the same disk stand for each other.
-            keys = np.vstack([np.where(leaves, disks, -1).max(axis=1)[due], keys])
+            keys = np.vstack(
+                [self._exposed[rows], np.where(leaves, disks, -1).max(axis=1)[due], keys]
+            )
         order = np.lexsort(keys)
         rows, keys = rows[order], keys[:, order]
         starts = np.arange(len(rows)) % step == 0
         starts[1:] |= (keys[:, 1:] != keys[:, :-1]).any(axis=0)
         counts = np.bincount(np.cumsum(starts) - 1, placed.counts[rows]).astype(np.int64)
-        rows = rows[starts]
-        columns = placed.table.rows[rows], counts, placed.stripes[rows], placed.extents[rows]
-        steps = [step * placed.batch_size] * len(rows)
-        return zip(*(column.tolist() for column in columns), steps, strict=True)
+        return zip(rows[starts].tolist(), counts.tolist(), repeat(step * placed.batch_size))
 
-    def _repair(self, disks: list[int], count: int, stripes: int, extents: int, step: int) -> None:
+    def _repair(self, row: int, count: int, step: int) -> None:
         """Repair every group that a row stands for, `step` at a time."""
+        placed = self._placed
+        disks, stripes = placed.table.rows[row].tolist(), placed.stripes.item(row)
         states = [self._states[disk] for disk in disks]
         leaving = [i for i, state in enumerate(states) if state not in (SERVING, ABSENT)]
         slots = [self._slots[disk] for disk in disks]
         group = FormedGroup(
             self._chooser,
-            self._before.layout,
+            placed.pool.layout,
             next((slot.parent for slot in slots if slot), None),
             slots,
             {fragment for fragment in leaving if states[fragment] == GONE},
             [self._intended[disk] for disk in disks],
             self._chooser.limits,
-            extents * self._extent_bytes,
+            placed.extents.item(row) * placed.tier.extent_bytes,
         )
         survivors = [slot for slot, s in zip(slots, states, strict=True) if slot and s < ABSENT]
         while count:
@@ -187,6 +209,7 @@ class RepairSimulation:
             groups = self._move(group, stripes, min(count, step))
             count -= groups
             self._stuck += groups * bool(stuck)
+            self._crowded += groups * (_moves_past_limits(group) and not self._exposed[row])
             if not group.targets.keys().isdisjoint(group.lost):
                 self._decode(group, survivors, groups * stripes)
             for fragment, target in group.targets.items():
@@ -221,10 +244,14 @@ class RepairSimulation:
             spare = min(map(chooser.free, targets.values())) - max(group.needs, tier.joining_bytes)
             most = min(most, 1 + spare // group.needs)
         chooser.fill(targets.values(), most * group.needs)
-        members = list(group.members)
-        for fragment, slot in targets.items():
+        for slot in targets.values():
             self._written[slot.index] += most * stripes
-            members[fragment] = slot
-        repaired = evolve(group, members=members, lost={*group.lost} - targets.keys())
-        self._crowded += most * bool(repaired.crowding().keys() & targets.keys())
         return most
+
+
+def _moves_past_limits(group: FormedGroup) -> bool:
+    if not group.tried_past_limits:
+        return False
+    members = [group.targets.get(fragment, slot) for fragment, slot in enumerate(group.members)]
+    repaired = evolve(group, members=members, lost={*group.lost} - group.targets.keys())
+    return not repaired.crowding().keys().isdisjoint(group.targets)

@@ -9,7 +9,6 @@ from placement.capacity._simulation.damage import GONE, SERVING
 from placement.capacity._simulation.groups import MemberTable, PlacedGroups
 from placement.capacity._simulation.rebuild import RepairSimulation
 from placement.capacity._simulation.repair_reads import less_reads
-from placement.groups.planning.pool import Pool
 from placement.groups.values import Member
 
 
@@ -27,13 +26,13 @@ class DiskRepair:
     needs_new_disk: bool
 
 
-def disk_repair(pool: Pool, placed: PlacedGroups, bandwidth: int, network: int) -> DiskRepair:
+def disk_repair(placed: PlacedGroups, bandwidth: int, network: int) -> DiskRepair:
     """Fail the fullest disk, with all others working."""
-    stripes, scheme = placed.per_disk(placed.stripes), pool.tier.scheme
+    pool, scheme, stripes = placed.pool, placed.tier.scheme, placed.per_disk(placed.stripes)
     slot, size = pool.slots[int(stripes.argmax())], int(stripes.max()) * placed.fragment_bytes
     conditions = np.full(len(pool.slots), SERVING, np.int8)
     conditions[slot.index] = GONE
-    repairs = RepairSimulation(_unbatched(pool, placed, slot.index), pool, pool, conditions).run()
+    repairs = RepairSimulation(_unbatched(placed, slot.index), pool, conditions).run()
     rebuild, seconds = repairs.rebuild, repairs.traffic.seconds(bandwidth, network)
     if not rebuild.stuck:
         read = rebuild.read_bytes * size // rebuild.written_bytes
@@ -44,12 +43,12 @@ def disk_repair(pool: Pool, placed: PlacedGroups, bandwidth: int, network: int) 
     return DiskRepair(slot.member, read, size, seconds, True)
 
 
-def _unbatched(pool: Pool, placed: PlacedGroups, disk: int) -> PlacedGroups:
+def _unbatched(placed: PlacedGroups, disk: int) -> PlacedGroups:
     """Give a disk's groups the many partners that wide scatter would, where batches hide them.
 
     Each group takes its other members from a row that avoids the disk's failure domain.
     """
-    table = placed.table
+    pool, table = placed.pool, placed.table
     if placed.batch_size == 1 or pool.layout != "spread" or pool.tier.scatter != "wide":
         return placed
     own = table.rows_of(np.array([disk]))

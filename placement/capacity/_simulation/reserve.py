@@ -50,7 +50,7 @@ def _costliest(
     in their free space, which after growth is mostly on the new ones.
     """
     chooser, extent = Chooser(pool), pool.tier.extent_bytes
-    serving = [chooser.why_unavailable(slot) in (None, "position_full") for slot in pool.slots]
+    serving = list(map(chooser.in_service, pool.slots))
     used = [0 if slot.parent.vacant else slot.disk.used // extent for slot in pool.slots]
     sizes = [int(slot.disk.size * max_fill) // extent * serving[slot.index] for slot in pool.slots]
     free = [max(0, size - in_use) for size, in_use in zip(sizes, used, strict=True)]

@@ -50,7 +50,7 @@ class Chains:
         return planned_members([self.pool.slots[index] for index in self._group(owner, n)])
 
     def round(self, n: int) -> Indexes:
-        """Return the slots of group `n` of the first of the `owners`, then the second's, and so on."""
+        """Return the slots of group `n` of each of the `owners`, end to end."""
         raise NotImplementedError
 
     def in_groups(self, members: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
@@ -174,7 +174,9 @@ class SpreadChains(Chains):
             elif node in self._whole:
                 indexes, counts = self._equal[node].indexes, [members] * self.lap_length
             else:
-                spans = zip(self._starts(node, 0, 0), self._starts(node, laps, members), strict=True)
+                spans = zip(
+                    self._starts(node, 0, 0), self._starts(node, laps, members), strict=True
+                )
                 indexes, counts = self._equal[node].indexes, self._equal[node].loads(spans)
             loads.update(zip(indexes, counts, strict=True))
         return loads

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple, get_args
 
 from placement.groups.planning.chains import Chains, InstanceChains, PlannedMembers, SpreadChains
@@ -63,7 +64,7 @@ class Chooser:
         self._kept_up: list[Fullness] = []
         self._fullness = self._fullness_of([slot.disk.size for slot in pool.slots])
         self._width, self._joining = pool.tier.scheme.width, pool.tier.joining_bytes
-        self._in_service: _Service | None = None
+        self._offer: _Service | None = None
 
     @cached_property
     def chains(self) -> Chains:
@@ -113,6 +114,14 @@ class Chooser:
         why = self._fullness.blocked.get(slot)
         return None if why == "position_full" and self.free(slot) >= self._joining else why
 
+    def in_service(self, slot: DiskSlot) -> bool:
+        """Whether a disk is available, or would be if it were not full."""
+        return slot not in self._out_of_service
+
+    def has_room(self, slot: DiskSlot, needs: int) -> bool:
+        """Whether a disk could join a group, and has `needs` bytes free."""
+        return self.in_service(slot) and self.free(slot) >= max(needs, self._joining)
+
     @property
     def all_available(self) -> bool:
         return not self._fullness.blocked
@@ -130,9 +139,9 @@ class Chooser:
                 self._out_of_service[slot] = why
             else:
                 del self._out_of_service[slot]
-            self._in_service = None
+            self._offer = None
         for each in self._kept_up:
-            each.update(slot, why, emptier=emptier)
+            each.update(slot, emptier=emptier)
 
     def charge(self, slots: Iterable[DiskSlot], size: int) -> None:
         """Count `size` more bytes on each disk when ranking stand-ins. None becomes full."""
@@ -197,19 +206,10 @@ class Chooser:
         why = gravest(self._fullness.blocked.get(wanted[i], "reformable") for i in off)
         return Group(*identity, tuple([slot.member for slot in slots]), positions, off, why)
 
-    def emptiest_of(
-        self, slots: Sequence[DiskSlot], chosen: ChosenMembers, needs: int
-    ) -> DiskSlot | None:
-        """Return the emptiest of these disks that has room and shares no disk domain (G3)."""
-        fullness, needs = self._fullness, max(needs, self._joining)
-        fit = [
-            slot
-            for slot in slots
-            if slot.disk_domain not in chosen.disk_domains
-            and fullness.in_service(slot)
-            and fullness.free(slot) >= needs
-        ]
-        return min(fit, key=fullness.rank, default=None)
+    def emptiest_of(self, slots: Iterable[DiskSlot], chosen: ChosenMembers) -> DiskSlot | None:
+        """Return the emptiest of these disks that shares no disk domain (G3)."""
+        fit = (slot for slot in slots if slot.disk_domain not in chosen.disk_domains)
+        return min(fit, key=self._fullness.rank, default=None)
 
     def stand_in(self, chosen: ChosenMembers, limits: Limits, needs: int) -> DiskSlot | None:
         """Return the best disk for one more member of a spread group (C7)."""
@@ -224,7 +224,7 @@ class Chooser:
     def domains_in_service(self, home: InstanceSlot | None) -> int:
         """Count the disk domains, full or not, of one instance or else of the whole pool (F2)."""
         if home:
-            return sum(map(self._fullness.in_service, home.slots))
+            return sum(map(self.in_service, home.slots))
         return self._service().disk_domains
 
     def shortage(self, owner: InstanceSlot) -> Refusal:
@@ -245,9 +245,9 @@ class Chooser:
 
     def _service(self) -> _Service:
         """Racks' limits rise as far as disks out of service demand, never for full ones (L7)."""
-        pool, fullness = self.pool, self._fullness
-        if not self._in_service:
-            offered, limits = disk_domains(filter(fullness.in_service, pool.slots)), self.limits
+        pool = self.pool
+        if not self._offer:
+            offered, limits = disk_domains(filter(self.in_service, pool.slots)), self.limits
             for level in range(len(limits) - 1):
                 # A level gives way only as far as it must, even if those inside it had no limit.
                 inside = (*[self._width] * (len(limits) - level - 2), limits[-1])
@@ -256,8 +256,8 @@ class Chooser:
                     if room(pool.root, (*limits[: level + 1], *inside), offered) >= self._width:
                         break
             fit = room(pool.root, limits, offered)
-            self._in_service = _Service(offered.total(), limits, fit)
-        return self._in_service
+            self._offer = _Service(offered.total(), limits, fit)
+        return self._offer
 
     def _with_room(
         self, search: Callable[[], Sequence[DiskSlot]], needs: int
@@ -293,7 +293,7 @@ class Chooser:
             if self.pool.layout == "spread":
                 slot = fullness.best(chosen, limits)
             else:
-                slot = self.emptiest_of(owner.slots, chosen, fullness.needed)
+                slot = self.emptiest_of(filterfalse(blocked.__contains__, owner.slots), chosen)
             if slot is None and absent:
                 slot, absent = self._away(owner, wanted, chosen, limits), absent - 1
             if slot is None:

@@ -79,6 +79,7 @@ class Fullness:
         out_of_service: Mapping[DiskSlot, OffReason],
     ) -> None:
         self._pool, self.used, self._usable = pool, used, usable
+        self._out_of_service = out_of_service
         self._sizes = [float(slot.disk.size) for slot in pool.slots]
         self.needed = pool.tier.joining_bytes
         self.blocked: dict[DiskSlot, OffReason] = {
@@ -95,17 +96,15 @@ class Fullness:
     def rank(self, slot: DiskSlot) -> Rank:
         return self.used[slot.index] / self._sizes[slot.index], slot.index
 
-    def in_service(self, slot: DiskSlot) -> bool:
-        return self.blocked.get(slot) in (None, "position_full")
-
     def require(self, needed: int) -> None:
         """Change the free bytes below which a disk is full."""
         self.needed = needed
-        for slot in filter(self.in_service, self._pool.slots):
-            self.update(slot, None)
+        for slot in self._pool.slots:
+            self.update(slot)
 
-    def update(self, slot: DiskSlot, why: OffReason | None, *, emptier: bool = False) -> None:
-        """Note a change to a slot's bytes in use, and why it is out of service if it is."""
+    def update(self, slot: DiskSlot, *, emptier: bool = False) -> None:
+        """Note a change to a slot's bytes in use, or to whether it is out of service."""
+        why = self._out_of_service.get(slot)
         if why or self.free(slot) < self.needed:
             self.blocked[slot] = why or "position_full"
         elif (self.blocked.pop(slot, None) or emptier) and self._heaps and slot.domain.path:

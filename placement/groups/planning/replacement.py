@@ -35,6 +35,7 @@ class FormedGroup:
     needs: int
     targets: dict[int, DiskSlot] = Factory(dict)
     given_up: Sequence[DiskSlot] = ()  # Disks that still have the share of a withdrawn move.
+    tried_past_limits: bool = False  # Whether `replace` found no disk within the limits.
 
     def replace(self, leaving: Iterable[int]) -> list[int]:
         """Move members that must leave, the lost ones first. Return those with nowhere to go."""
@@ -76,10 +77,7 @@ class FormedGroup:
         homes = {
             fragment: slot
             for fragment, slot in enumerate(self.intended)
-            if slot
-            and slot is not self.members[fragment]
-            and not self.chooser.why_unavailable(slot)
-            and self.chooser.free(slot) >= self.needs
+            if slot and slot is not self.members[fragment] and self._has_room(slot)
         }
         for fragment, home in homes.items():
             if self._admits(self._others(fragment), home, self.limits):
@@ -133,7 +131,7 @@ class FormedGroup:
 
     def _past_limits(self, fragment: int) -> DiskSlot | None:
         """Return the disk that passes the limits least. Any is better than a missing fragment."""
-        width = len(self.members)
+        width, self.tried_past_limits = len(self.members), True
         for per_domain in range(self.limits[-1], width + 1) if self.layout == "spread" else ():
             limits = (*[width] * (len(self.limits) - 1), per_domain)
             if slot := self._planned_or_best(fragment, limits):
@@ -153,10 +151,14 @@ class FormedGroup:
     def _best(self, chosen: ChosenMembers, limits: Limits) -> DiskSlot | None:
         if self.layout == "spread":
             return self.chooser.stand_in(chosen, limits, self.needs)
-        return self.chooser.emptiest_of(self.home.slots if self.home else (), chosen, self.needs)
+        own = self.home.slots if self.home else ()
+        return self.chooser.emptiest_of(filter(self._has_room, own), chosen)
+
+    def _has_room(self, slot: DiskSlot) -> bool:
+        return self.chooser.has_room(slot, self.needs)
 
     def _admits(self, chosen: ChosenMembers, slot: DiskSlot, limits: Limits) -> bool:
-        if self.chooser.why_unavailable(slot) or self.chooser.free(slot) < self.needs:
+        if not self._has_room(slot):
             return False
         if self.layout == "spread":
             return bool(slot.domain.labels) and chosen.admits(slot, limits)
