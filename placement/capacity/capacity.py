@@ -181,8 +181,8 @@ class FilledPool:
     @property
     def space(self) -> Space:
         pool = self.simulation.pool
-        used = sum(slot.disk.used for slot in pool.slots if not slot.parent.vacant)
-        return Space(object_bytes(pool.tier, used * self.packing.density), self.remaining_bytes)
+        used = object_bytes(pool.tier, sum(pool.used) * self.packing.density)
+        return Space(used, self.remaining_bytes)
 
 
 def filled_pool(
@@ -231,10 +231,9 @@ def _has_data_to_move(pool: Pool) -> bool:
 def tier_capacity(filled: FilledPool) -> TierCapacity:
     simulation, space = filled.simulation, filled.space
     pool, tier, usable = simulation.pool, simulation.pool.tier, space.remaining_bytes
-    slots = [slot for slot in pool.slots if not slot.parent.vacant]
-    disks = [_disk_space(simulation, slot) for slot in slots]
+    disks = [_disk_space(simulation, slot) for slot in pool.present]
     reserve = headroom = rebuilt = 0
-    for slot, disk in zip(slots, disks, strict=True):
+    for slot, disk in zip(pool.present, disks, strict=True):
         index = slot.index
         rebuilt += max(0, simulation.used[index] - disk.used_bytes)
         if not disk.idle_bytes:

@@ -200,8 +200,8 @@ def _scaled(
         return FillSimulation(changed, [0] * len(of.slots) * empty, coarse=True).bound.stripes
 
     tier, scheme = tier_under(pool.tier, found.scheme), found.scheme
-    disks = [slot.disk for slot in pool.slots if not slot.parent.vacant]
-    used, stripes = sum(disk.used for disk in disks), bound(back, empty=True)
+    disks = [slot.disk for slot in pool.present]
+    used, stripes = sum(pool.used), bound(back, empty=True)
     scale = stripes / bound(part, empty=True)
     usable = remaining = int(found.usable_bytes * scale)
     if used or any(
@@ -246,7 +246,7 @@ def _evaluate(
     empty = FillSimulation(pool, [0] * len(pool.slots), coarse=0 if current else rough)
     if empty.refusals:
         return UnfitScheme(tier.scheme, current, empty.refusals[0])
-    used = sum(slot.disk.used for slot in pool.slots if not slot.parent.vacant)
+    used = sum(pool.used)
     usable = remaining = empty.run().usable_bytes()
     if (used or back is not changed) and not sampled:
         remaining = filled_pool(
@@ -272,7 +272,7 @@ def choice(
         tier=pool.tier.name,
         scheme=pool.tier.scheme,
         current=current,
-        raw_bytes=sum(slot.disk.size for slot in pool.slots if not slot.parent.vacant),
+        raw_bytes=sum(slot.disk.size for slot in pool.present),
         space=space,
         usable_bytes=usable,
         survives=_survives(placed),

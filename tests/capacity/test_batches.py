@@ -1,6 +1,7 @@
 """Shortcuts for large inputs, each beside the long way."""
 
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 from hypothesis import assume, given
@@ -117,11 +118,12 @@ def test_millions_of_groups_take_few_turns_and_repairs_overfill_no_disk():
 
 
 @given(toys() | st.just(toy("2+1", [[400] * 3] * 5)), st.floats(0.01, 1))
-def test_the_start_of_a_full_simulation_is_a_shorter_one(topology, share):
+def test_the_start_of_a_simulation_is_that_of_one_that_skips_no_lap(topology, share):
     (pool,) = pools(topology)
     whole = FillSimulation(pool).run()
     goal = share * whole.written
-    assert tally(whole.groups(goal)) == tally(FillSimulation(pool).run(goal).groups())
+    with patch.object(FillSimulation, "_skip_laps"):
+        assert tally(whole.groups(goal)) == tally(FillSimulation(pool).run().groups(goal))
     assert tally(whole.groups()).total() == whole.by_extents.total()
 
 

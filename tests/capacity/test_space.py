@@ -174,7 +174,7 @@ def test_no_other_placement_beats_the_bound(topology, seed):
 def test_skipping_laps_changes_nothing(sizes, monkeypatch):
     topology, quick, slow = toy("2+1", sizes), [], []
     fast = capacity(topology, progress=lambda *step: quick.append(step))
-    monkeypatch.setattr(FillSimulation, "_skip_laps", lambda self, until: None)
+    monkeypatch.setattr(FillSimulation, "_skip_laps", lambda self: None)
     assert capacity(topology, progress=lambda *step: slow.append(step)) == fast
     assert len(quick) < len(slow) / 3
 
@@ -182,11 +182,10 @@ def test_skipping_laps_changes_nothing(sizes, monkeypatch):
 def test_the_first_groups_are_the_plans():
     topology = with_disks(hosts("4+2", 7, "abc"), "default_2_1/sdb", size="5TB")
     planned = placement.plan(topology, groups=20).groups
-    simulation = FillSimulation(pools(topology)[0]).run(
-        len(planned) * 6 * topology.tiers[0].member_bytes
-    )
+    simulation = FillSimulation(pools(topology)[0]).run()
     slots = simulation.pool.slots
-    filled = Counter(tuple(slots[i].member for i in row[:6]) for row in simulation.groups())
+    first = simulation.groups(len(planned) * 6 * topology.tiers[0].member_bytes)
+    filled = Counter(tuple(slots[i].member for i in row[:6]) for row in first)
     assert filled == Counter(group.members for group in planned)
 
 

@@ -60,11 +60,6 @@ def conditions_in(placed: PlacedGroups, topology: Topology) -> Conditions:
     return np.array(states, dtype=np.int8)
 
 
-def touched_rows(placed: PlacedGroups, conditions: Conditions) -> Indexes:
-    """Return the rows with a member that is not serving as usual."""
-    return np.unique(placed.table.rows_of(np.flatnonzero(conditions))).astype(np.intp)
-
-
 def assess(placed: PlacedGroups, conditions: Conditions) -> Damage:
     """Count the damage to the groups when their disks are in the given conditions."""
     counts = member_counts(placed, conditions)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from heapq import nlargest
-from itertools import compress
+from itertools import accumulate, compress
 
 import numpy as np
 from attrs import define
@@ -49,15 +50,6 @@ class _Round:
     uncounted_sets: int  # The part of `FillSimulation.uncounted_sets` that its stand-ins cause.
 
 
-@define
-class _Laps:
-    """Whole laps in which every group was as planned, so that only their sum was worked out."""
-
-    first: int  # The number of their first round.
-    rounds: int
-    written: int
-
-
 class FillSimulation:
     """The sealed groups of one pool so far, in the order in which they were formed.
 
@@ -75,7 +67,7 @@ class FillSimulation:
         coarse: int = False,
     ) -> None:
         self.pool, self.max_fill, tier = pool, max_fill, pool.tier
-        self.used = used or [0 if slot.parent.vacant else slot.disk.used for slot in pool.slots]
+        self.used = used or pool.used
         self.reserved = reserved_bytes(pool)
         self.room: list[int] = []  # The bytes that writes may take on each disk.
         weights, joining = [], tier.joining_bytes
@@ -89,6 +81,7 @@ class FillSimulation:
         taken = [slot.disk.size - room for slot, room in zip(pool.slots, self.room, strict=True)]
         self.chooser = Chooser(pool, taken, weights)
         self._member_bytes, self._extent_bytes = tier.member_bytes, tier.extent_bytes
+        self._whole_extents = tier.member_bytes // tier.extent_bytes
         self.by_extents: Counter[int] = Counter()  # Groups, by their extents on each member.
         self.written = 0  # Bytes of extents, over all disks.
         self.filled: list[DiskSlot] = []  # The slots that ran out of room, in that order.
@@ -101,8 +94,8 @@ class FillSimulation:
             else:
                 self._owners.add(owner)
         self._served = bool(self._owners)
-        self._round = 0
-        self._history: list[_Round | _Laps] = []
+        self._skipped = 0  # The first rounds, of which only the sum was worked out.
+        self._rounds: list[_Round] = []  # The later ones.
         # Up to this many bytes in use, a disk takes a whole group and can still join another.
         self._ample = [slot.disk.size - self._member_bytes - joining for slot in pool.slots]
         self._room = sum(room for room in self.room if room >= joining)
@@ -171,111 +164,96 @@ class FillSimulation:
     @property
     def refusals(self) -> list[Refusal]:
         """Why owners got no group. If any did, owners that are full or away are left out."""
+        weights = self.chooser.weights
         reported = (
             refusal
             for owner, refusal in self._refused.items()
-            if not (self._served and (not self._has_room(owner) or refusal.reason == "no_room"))
+            if not self._served
+            or (refusal.reason != "no_room" and any(weights[slot.index] for slot in owner.slots))
         )
         return list(dict.fromkeys(reported))
 
-    def run(self, until: float = math.inf, progress: Progress | None = None) -> FillSimulation:
-        """Run whole rounds until `until` bytes are written or no group fits."""
+    def run(self, progress: Progress | None = None) -> FillSimulation:
+        """Run until no group fits."""
         if self._owners:
-            self._skip_laps(until)
-        while self._owners and self.written < until:
+            self._skip_laps()
+        while self._owners:
             self._run_round()
             if progress:
-                progress(self.written, max(self.written, int(min(until, self._room))))
+                progress(self.written, max(self.written, self._room))
         return self
 
     def groups(self, until: float = math.inf) -> Batches:
         """Return the groups of the rounds that wrote the first `until` bytes."""
-        width, whole = self.pool.tier.scheme.width, self._member_bytes // self._extent_bytes
-        found, singly = [], array("i")
-        for each, rounds in self._rounds(until):
-            if isinstance(each, _Round):
-                singly += each.batches
-                continue
-            chains = self.chooser.chains
-            lap, cycle = chains.lap_length, rounds + 1
-            if chains.period < math.inf:
-                cycle = math.lcm(int(chains.period), lap)
-            for times, length in (rounds // cycle, cycle), (1, rounds % cycle):
-                numbers = range(each.first, each.first + length * bool(times))
-                for start in range(0, len(numbers), lap):
-                    in_lap = [chains.round(n) for n in numbers[start : start + lap]]
-                    rows = np.empty((len(chains.owners), len(in_lap), width + 2), np.int32)
-                    rows[..., :width] = np.reshape(in_lap, (len(in_lap), -1, width)).swapaxes(0, 1)
-                    rows[..., width:] = whole, times * self.batch_size
-                    found.append(rows.reshape(-1, width + 2))
-        return np.vstack([*found, np.array(singly, np.int32).reshape(-1, width + 2)])
+        skipped, rounds = self._rounds_before(until)
+        columns = self.pool.tier.scheme.width + 2
+        later = (np.asarray(each.batches, np.int32).reshape(-1, columns) for each in rounds)
+        return np.vstack([np.empty((0, columns), np.int32), *self._as_planned(skipped), *later])
 
     def uncounted_sets(self, until: float) -> int:
         """Return the most sets of `m + 1` disks that batches leave out of `groups(until)`.
 
         Placed one by one, each group would have its own stand-ins and advance its chain.
         """
-        rounds, scheme = list(self._rounds(until)), self.pool.tier.scheme
-        turns = sum(count for _, count in rounds)
+        (skipped, rounds), scheme = self._rounds_before(until), self.pool.tier.scheme
+        turns = skipped + len(rounds)
         period = self.chooser.chains.period if turns else 0
         left_out = min(period, turns * self.batch_size) - min(period, turns)
         on_plan = int(left_out) * len(self.pool.owners) * math.comb(scheme.width, scheme.m + 1)
-        return on_plan + sum(each.uncounted_sets for each, _ in rounds if isinstance(each, _Round))
+        return on_plan + sum(each.uncounted_sets for each in rounds)
 
-    def _rounds(self, until: float) -> Iterator[tuple[_Round | _Laps, int]]:
-        """Yield each entry of the history, with how many of its rounds began before `until`."""
-        written = 0
-        for each in self._history:
-            rounds = each.rounds if isinstance(each, _Laps) else 1
-            if written >= until:
-                return
-            if written + each.written > until:
-                rounds = math.ceil(rounds * (until - written) / each.written)
-            yield each, rounds
-            written += each.written
+    def _rounds_before(self, until: float) -> tuple[int, list[_Round]]:
+        """Return how many skipped rounds, and which later ones, began before `until` bytes."""
+        skipped_bytes = self.written - sum(each.written for each in self._rounds)
+        if 0 < until < skipped_bytes:
+            return math.ceil(self._skipped * until / skipped_bytes), []
+        starts = accumulate((each.written for each in self._rounds), initial=skipped_bytes)
+        return self._skipped * (until > 0), self._rounds[: bisect_left(list(starts), until)]
 
-    def _skip_laps(self, until: float) -> None:
+    def _as_planned(self, rounds: int) -> Iterator[Batches]:
+        """Yield the first rounds, lap by lap. If chains repeat, a row stands for its repeats."""
+        if not rounds:
+            return
+        chains, width = self.chooser.chains, self.pool.tier.scheme.width
+        lap, cycle = chains.lap_length, rounds + 1
+        if chains.period < math.inf:
+            cycle = math.lcm(int(chains.period), lap)
+        for times, length in (rounds // cycle, cycle), (1, rounds % cycle):
+            for first in range(0, length, lap) if times else ():
+                in_lap = [chains.round(n) for n in range(first, min(first + lap, length))]
+                rows = np.empty((len(chains.owners), len(in_lap), width + 2), np.int32)
+                rows[..., :width] = np.reshape(in_lap, (len(in_lap), -1, width)).swapaxes(0, 1)
+                rows[..., width:] = self._whole_extents, times * self.batch_size
+                yield rows.reshape(-1, width + 2)
+
+    def _skip_laps(self) -> None:
         """Go past the laps that every disk has room for, without placing each of their groups."""
         chooser, chains, tier = self.chooser, self.chooser.chains, self.pool.tier
-        while self._round % chains.lap_length and self.written < until and self._owners:
-            self._run_round()
-        first, size = self._round // chains.lap_length, self.batch_size * tier.member_bytes
-        groups = len(self._owners) * chains.lap_length  # In a lap.
-        before = chains.loads(first)
-        if before is None or self._owners != set(chains.owners) or self._round % chains.lap_length:
+        if not chains.knows_loads or self._owners != set(chains.owners):
             return
+        size, loads = self.batch_size * tier.member_bytes, cache(chains.loads)
         pairs = zip(self._ample, chooser.used, strict=True)
         spare = [max(0, ample - used) // size for ample, used in pairs]
 
-        @cache
-        def added(laps: int) -> dict[int, int]:
-            after = chains.loads(first + laps) or {}
-            return {index: members - before[index] for index, members in after.items()}
-
         def too_many(laps: int) -> bool:
-            return any(more > spare[index] for index, more in added(laps).items())
+            return any(members > spare[index] for index, members in loads(laps).items())
 
-        lap_bytes = groups * tier.scheme.width * size
-        most = max(0, int(min(until, self._room) - self.written) // lap_bytes)
+        groups = len(self._owners) * chains.lap_length * self.batch_size  # In a lap.
+        lap_bytes = groups * tier.scheme.width * tier.member_bytes
+        most = self._room // lap_bytes
         # In an even pool only the last lap or two are too many, so those are tried first.
-        laps = first_true(too_many, 1, most + 1, most) - 1
-        if laps:
-            for index, members in added(laps).items():
+        if laps := first_true(too_many, 1, most + 1, most) - 1:
+            for index, members in loads(laps).items():
                 chooser.charge([self.pool.slots[index]], members * size)
-            rounds = laps * chains.lap_length
-            self._history.append(_Laps(self._round, rounds, laps * lap_bytes))
-            self.by_extents[tier.member_bytes // tier.extent_bytes] += (
-                laps * groups * self.batch_size
-            )
-            self.written += laps * lap_bytes
-            self._round += rounds
+            self.by_extents[self._whole_extents] = laps * groups
+            self.written, self._skipped = laps * lap_bytes, laps * chains.lap_length
 
     def _run_round(self) -> None:
         """Give each owner a turn."""
         chooser, chains, tier = self.chooser, self.chooser.chains, self.pool.tier
         used, ample, member_bytes = chooser.used, self._ample, self._member_bytes
-        whole, most = member_bytes // tier.extent_bytes, self.batch_size
-        groups = chains.in_groups(map(self.pool.slots.__getitem__, chains.round(self._round)))
+        n, most = self._skipped + len(self._rounds), self.batch_size
+        groups = chains.in_groups(map(self.pool.slots.__getitem__, chains.round(n)))
         batches, slices, uncounted = list[int](), 0, 0
         for owner, planned in zip(chains.owners, groups, strict=True):
             if owner not in self._owners:
@@ -284,10 +262,10 @@ class FillSimulation:
             if not slots:
                 self._owners.remove(owner)
                 continue
-            indexes, extents, count = [slot.index for slot in slots], whole, 1
+            indexes, extents, count = [slot.index for slot in slots], self._whole_extents, 1
             spare = min([ample[index] - used[index] for index in indexes])
             if spare < 0:
-                extents = self._fill_nearly_full(slots, whole)
+                extents = self._fill_nearly_full(slots)
             else:
                 if most > 1:
                     count = min(most, 1 + spare // member_bytes)
@@ -298,12 +276,11 @@ class FillSimulation:
             self.by_extents[extents] += count
             slices += extents * count
         written = slices * tier.extent_bytes * tier.scheme.width
-        self._history.append(_Round(array("i", batches), written, uncounted))
+        self._rounds.append(_Round(array("i", batches), written, uncounted))
         self.written += written
-        self._round += 1
 
     def _stand_in(self, owner: InstanceSlot, planned: Sequence[DiskSlot]) -> Sequence[DiskSlot]:
-        if all(map(self.chooser.why_unavailable, owner.slots)):
+        if self._has_no_disk(owner):
             return ()  # Building its refusal would scan the whole site.
         chosen = self.chooser.choose(owner, planned)
         return () if isinstance(chosen, Refusal) else chosen
@@ -313,17 +290,19 @@ class FillSimulation:
         refusal = self.chooser.layout_refusal(owner)
         if refusal or not unavailable:
             return refusal
+        if self._owners and self.pool.layout == "spread" and not self._has_no_disk(owner):
+            return None  # Limits are nested, so if one group exists, any disk can start one.
         found = self.chooser.choose(owner, [unavailable] * self.pool.tier.scheme.width)
         return found if isinstance(found, Refusal) else None
 
-    def _has_room(self, owner: InstanceSlot) -> bool:
-        return any(self.chooser.weights[slot.index] for slot in owner.slots)
+    def _has_no_disk(self, owner: InstanceSlot) -> bool:
+        return all(map(self.chooser.why_unavailable, owner.slots))
 
-    def _fill_nearly_full(self, slots: Sequence[DiskSlot], whole: int) -> int:
+    def _fill_nearly_full(self, slots: Sequence[DiskSlot]) -> int:
         """Fill a group that may be sealed early because a member has no extent to give (S4)."""
         tier, chooser = self.pool.tier, self.chooser
         least = min(map(chooser.free, slots))
-        extents = min(whole, least // self._extent_bytes - unwritable_extents(tier))
+        extents = min(self._whole_extents, least // self._extent_bytes - unwritable_extents(tier))
         chooser.fill(slots, extents * self._extent_bytes)
         self.filled += filter(chooser.why_unavailable, slots)
         return extents

@@ -190,7 +190,7 @@ def stored_groups(
     """
     tier, limits = pool.tier, Chooser(pool).limits
     extent = tier.extent_bytes
-    extents = [0 if slot.parent.vacant else slot.disk.used // extent for slot in pool.slots]
+    extents = [each // extent for each in pool.used]
     raised = limits
     if pool.layout == "spread" and pool.domains:
         raised = _limits_for(pool, limits, extents)

@@ -16,7 +16,7 @@ from placement.capacity._simulation.damage import (
     GONE,
     SERVING,
     Conditions,
-    touched_rows,
+    member_counts,
 )
 from placement.capacity._simulation.groups import PlacedGroups
 from placement.capacity._simulation.repair_reads import less_reads
@@ -84,7 +84,7 @@ class RepairSimulation:
     ) -> None:
         self._placed, self._after, self._conditions, before = placed, after, conditions, placed.pool
         self._states: list[int] = conditions.tolist()
-        present = {slot.member: slot for slot in after.slots if not slot.parent.vacant}
+        present = {slot.member: slot for slot in after.present}
         self._slots = [present.get(disk) if disk else None for disk in placed.pool_disks]
         at_position = {slot.position: slot for slot in present.values()}
         self._intended = [at_position.get(slot.position) for slot in before.slots]
@@ -163,18 +163,14 @@ class RepairSimulation:
     def _turns(self) -> Iterator[tuple[int, int, int]]:
         """Yield a row, the groups that it stands for, and how many of them go in a step."""
         placed = self._placed
-        rows = touched_rows(placed, self._conditions)
-        disks = placed.table.rows[rows]
-        members = self._conditions[disks]
-        leaves, missing = (members == GONE) | (members == DRAINING), (members >= ABSENT).sum(axis=1)
-        due = leaves.any(axis=1) & (missing <= placed.tier.scheme.m)
-        keys = np.array([leaves.sum(axis=1), -placed.extents[rows], -missing])[:, due]
-        most = max(SINGLY_REPAIRED_ROWS, placed.table.disks)
-        rows, step = rows[due], 1 + int(due.sum()) // most
+        _, missing, leaving = member_counts(placed, self._conditions)
+        rows = np.flatnonzero((leaving > 0) & (missing <= placed.tier.scheme.m))
+        keys = np.array([leaving[rows], -placed.extents[rows], -missing[rows]])
+        step = 1 + len(rows) // max(SINGLY_REPAIRED_ROWS, placed.table.disks)
         if step > 1:  # Only rows that leave the same disk stand for each other.
-            keys = np.vstack(
-                [self._exposed[rows], np.where(leaves, disks, -1).max(axis=1)[due], keys]
-            )
+            leaves = np.isin(self._conditions, (GONE, DRAINING))
+            left = np.where(leaves, np.arange(len(leaves)), -1)[placed.table.rows[rows]].max(axis=1)
+            keys = np.vstack([self._exposed[rows], left, keys])
         order = np.lexsort(keys)
         rows, keys = rows[order], keys[:, order]
         starts = np.arange(len(rows)) % step == 0

@@ -51,10 +51,10 @@ def _costliest(
     """
     chooser, extent = Chooser(pool), pool.tier.extent_bytes
     serving = list(map(chooser.in_service, pool.slots))
-    used = [0 if slot.parent.vacant else slot.disk.used // extent for slot in pool.slots]
+    used = [each // extent for each in pool.used]
     sizes = [int(slot.disk.size * max_fill) // extent * serving[slot.index] for slot in pool.slots]
     free = [max(0, size - in_use) for size, in_use in zip(sizes, used, strict=True)]
-    slot_of = {slot.member: slot for slot in pool.slots if not slot.parent.vacant}
+    slot_of = {slot.member: slot for slot in pool.present}
     # Of domains with equal disks and equal neighbours, only the emptiest is tried.
     alike: dict[object, dict[FailureDomain, list[DiskSlot]]] = {}
     for domain in domains:

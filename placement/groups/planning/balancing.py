@@ -7,13 +7,12 @@ group's spread, the disks within each are then evened out among themselves.
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import product, takewhile
 
 from placement.groups.planning.chooser import Chooser
-from placement.groups.planning.drift import FairShares
+from placement.groups.planning.drift import FairShares, Ranking
 from placement.groups.planning.pool import DiskSlot, Enclosure
 
 NEAR = 1  # In tolerances. A disk this near to its share is left as it is.
@@ -73,7 +72,7 @@ class _Cell:
 
     def __init__(self, fair: FairShares, surplus: dict[DiskSlot, float], move: MoveMember) -> None:
         self._tolerances, self._surplus, self._move = fair.tolerances, surplus, move
-        self._order = sorted(surplus, key=self._rank)
+        self._disks = Ranking({slot: self._rank(slot) for slot in surplus})
         self._no_way: set[tuple[DiskSlot, object]] = set()
 
     def run(self) -> Iterator[Moved]:
@@ -95,8 +94,8 @@ class _Cell:
 
     def _ends(self) -> tuple[Iterator[DiskSlot], Iterator[DiskSlot]]:
         """Return the disks below their shares and those above, each with the furthest first."""
-        below = takewhile(lambda slot: self._surplus[slot] < 0, self._order)
-        return below, takewhile(lambda slot: self._surplus[slot] > 0, reversed(self._order))
+        below = takewhile(lambda slot: self._surplus[slot] < 0, self._disks.order)
+        return below, takewhile(lambda slot: self._surplus[slot] > 0, reversed(self._disks.order))
 
     def _relieve(self, worst: DiskSlot) -> Moved | None:
         gives, surplus = self._surplus[worst] > 0, self._surplus
@@ -112,8 +111,7 @@ class _Cell:
                 self._no_way.add((source, target.parent))
                 continue
             for slot, change in (source, -size), (target, size):
-                del self._order[bisect_left(self._order, self._rank(slot), key=self._rank)]
                 surplus[slot] += change
-                insort(self._order, slot, key=self._rank)
+                self._disks.put(slot, self._rank(slot))
             return source, target, size
         return None

@@ -44,6 +44,7 @@ class Chains:
         sizes = Counter(len(each.slots) for each in pool.instances)
         self.lap_length = max(sizes, key=lambda size: (sizes[size], size))
         self.period: float = inf  # After how many groups every chain repeats itself.
+        self.knows_loads = True  # Whether `loads` may be asked. If not, only dealing would tell.
         self._width = pool.tier.scheme.width
 
     def planned(self, owner: InstanceSlot, n: int) -> PlannedMembers:
@@ -57,8 +58,8 @@ class Chains:
         """Split a `round`, or what its indexes stand for, into groups."""
         return zip(*[iter(members)] * self._width, strict=True)
 
-    def loads(self, laps: int) -> dict[int, int] | None:
-        """Return each slot's members in the first `laps`, unless only dealing them would tell."""
+    def loads(self, laps: int) -> dict[int, int]:
+        """Return each slot's members in the first `laps`."""
         raise NotImplementedError
 
     def _group(self, owner: InstanceSlot, n: int) -> Indexes:
@@ -138,6 +139,7 @@ class SpreadChains(Chains):
         domains = [node for node in self._quotas.nodes if isinstance(node.part, Domain)]
         self._domain = {child: node for node in domains for child in node.children}
         self._doubles = any(node.share > node.unit for node in domains)
+        self.knows_loads = not self._doubles
         self._equal: dict[ShareNode, EqualDisks] = {}
         self._unequal: dict[ShareNode, UnequalDisks] = {}
         for node in self._quotas.leaves:
@@ -164,9 +166,7 @@ class SpreadChains(Chains):
         number, step = divmod(n, self.lap_length)
         return self._lap(number)[step :: self.lap_length]
 
-    def loads(self, laps: int) -> dict[int, int] | None:
-        if self._doubles:
-            return None
+    def loads(self, laps: int) -> dict[int, int]:
         loads: dict[int, int] = {}
         for node, members in self._members_before(laps).items():
             if unequal := self._unequal.get(node):

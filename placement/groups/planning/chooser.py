@@ -58,7 +58,7 @@ class Chooser:
         self.limits = limits_of(pool, pool.tier, self.keepable if held_to_m is None else held_to_m)
         self.plan_limits = limits_of(pool, pool.tier, self.keepable)
         self.refusal = pool_refusal(pool, self.limits)
-        self._used = list(used or (slot.disk.used for slot in pool.slots))
+        self.used = list(used or (slot.disk.used for slot in pool.slots))  # By a slot's index.
         reasons = ((s, out_of_service(s.parent.instance.state, s.disk.state)) for s in pool.slots)
         self._out_of_service = {slot: why for slot, why in reasons if why}
         self._kept_up: list[Fullness] = []
@@ -89,7 +89,7 @@ class Chooser:
         return self._fullness_of([slot.disk.size - reserved for slot, reserved in pairs])
 
     def _fullness_of(self, usable: Sequence[int]) -> Fullness:
-        self._kept_up.append(Fullness(self.pool, self._used, usable, self._out_of_service))
+        self._kept_up.append(Fullness(self.pool, self.used, usable, self._out_of_service))
         return self._kept_up[-1]
 
     @contextmanager
@@ -100,11 +100,6 @@ class Chooser:
             yield
         finally:
             self._fullness = outside
-
-    @property
-    def used(self) -> Sequence[int]:
-        """The bytes in use on each disk, by its slot's index. The list stays up to date."""
-        return self._used
 
     def free(self, slot: DiskSlot) -> int:
         return self._fullness.free(slot)
@@ -133,7 +128,7 @@ class Chooser:
 
     def update(self, slot: DiskSlot, used: int, why: OffReason | None) -> None:
         """Set a disk's bytes in use, and why it is out of service if it is."""
-        emptier, self._used[slot.index] = used < self._used[slot.index], used
+        emptier, self.used[slot.index] = used < self.used[slot.index], used
         if why != self._out_of_service.get(slot):
             if why:
                 self._out_of_service[slot] = why
@@ -145,14 +140,16 @@ class Chooser:
 
     def charge(self, slots: Iterable[DiskSlot], size: int) -> None:
         """Count `size` more bytes on each disk when ranking stand-ins. None becomes full."""
-        used = self._used
+        used = self.used
         for slot in slots:
             used[slot.index] += size
 
-    def fill(self, slots: Iterable[DiskSlot], size: int) -> None:
+    def fill(self, slots: Collection[DiskSlot], size: int) -> None:
         """Put `size` more bytes on each of these available disks, which may then be full."""
-        for slot in slots:
-            self.update(slot, self._used[slot.index] + size, None)
+        self.charge(slots, size)
+        for each in self._kept_up:
+            for slot in slots:
+                each.update(slot)
 
     @property
     def takes_all(self) -> Callable[[Iterable[DiskSlot]], bool]:
@@ -171,8 +168,6 @@ class Chooser:
         """Return why an owner can get no group now, if it cannot."""
         if refusal := self.layout_refusal(owner):
             return refusal
-        if not any(self.weights[slot.index] for slot in owner.slots):
-            return self.shortage(owner)
         first = self.choose(owner, self.chains.planned(owner, 0)[0])
         return first if isinstance(first, Refusal) else None
 

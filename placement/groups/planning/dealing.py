@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from placement.groups.planning.pool import Domain, InstanceSlot
-from placement.groups.planning.weights import ONE, ShareNode, can_exchange
+from placement.groups.planning.weights import ONE, Path, ShareNode, can_exchange
 
 Shuffle = Callable[[Sequence[int]], list[int]]
 
@@ -89,12 +89,12 @@ class Deal:
         self._cards = range(len(owners))
         self._members: list[list[ShareNode]] = [[] for _ in owners]
         self._hands: dict[ShareNode, list[int]] = {}  # The groups that each instance is in.
-        self._paths: dict[ShareNode, tuple[ShareNode, ...]] = {}
+        self._paths: dict[ShareNode, Path] = {}
         self._doubled: dict[ShareNode, set[int]] = {}  # Where a domain has its second member.
         self._deal(quotas.nodes[0], (), [])
         self.groups = self._match(owners)
 
-    def _deal(self, node: ShareNode, path: tuple[ShareNode, ...], extra: list[int]) -> None:
+    def _deal(self, node: ShareNode, path: Path, extra: list[int]) -> None:
         """Share out what a node holds: every card some times over, and the `extra` once more."""
         cards, shuffle = self._cards, self._shuffle
         if isinstance(node.part, InstanceSlot):

@@ -20,7 +20,7 @@ from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.pool import DiskSlot, InstanceSlot
 from placement.groups.planning.weights import (
     ONE,
-    ShareNode,
+    Path,
     can_exchange,
     instance_shares,
     spread_shares,
@@ -47,7 +47,7 @@ class FairShares:
     def __init__(self, chooser: Chooser, weights: Sequence[int]) -> None:
         pool, tier = chooser.pool, chooser.pool.tier
         self.shares = [0] * len(pool.slots)  # Only their ratios have a meaning.
-        self.paths: dict[DiskSlot, tuple[ShareNode, ...]] = {}
+        self.paths: dict[DiskSlot, Path] = {}
         if pool.layout == "spread":
             trees = [spread_shares(pool, chooser.plan_limits, weights)]
         else:
@@ -67,15 +67,15 @@ class FairShares:
         return {slot: load - level * shares[slot.index] for slot, load in loads.items()}
 
 
-class _Ranking(Generic[Item]):
+class Ranking(Generic[Item]):
     """Items in the `order` of their keys, of which no two are equal."""
 
     def __init__(self, keys: dict[Item, tuple[float, int]]) -> None:
-        self._keys = keys
+        self.keys = keys
         self.order = sorted(keys, key=keys.__getitem__)
 
     def put(self, item: Item, key: tuple[float, int] | None) -> None:
-        keys, order = self._keys, self.order
+        keys, order = self.keys, self.order
         if item in keys:
             del order[bisect_left(order, keys[item], key=keys.__getitem__)]
             del keys[item]
@@ -101,24 +101,26 @@ class Drift:
         self._bytes = sum(self._written.values())
         self._most_freed = sum(slot.disk.size for slot in self._pool.slots) // FREED_PARTS
         self._shares = sum(self._fair.shares[slot.index] for slot in self._written)
-        self._disks = _Ranking({slot: self._key(slot) for slot in self._written})
+        self._disks = Ranking({slot: self._key(slot) for slot in self._written})
         owners = [self._pool.owners[name] for name in online]
-        self._owners = _Ranking({o.instance.name: (self._due(o.slots), o.rank) for o in owners})
+        self._owners = Ranking({o.instance.name: (self._due(o.slots), o.rank) for o in owners})
 
     def update(self, slot: DiskSlot, written: int | None, *, online: bool) -> None:
         """Set a disk's bytes, or `None` if it is unavailable, and whether its owner is online."""
         owner, share = slot.parent, self._fair.shares[slot.index]
+        name, written = owner.instance.name, written if slot in self._fair.paths else None
+        if written == self._written.get(slot) and online == (name in self._owners.keys):
+            return  # Most allocations were expected, and so are counted already.
         if slot in self._written:
             self._bytes -= self._written.pop(slot)
             self._shares -= share
-        if written is not None and slot in self._fair.paths:
+        if written is not None:
             self._written[slot] = written
             self._bytes += written
             self._shares += share
-        self._disks.put(slot, self._key(slot) if slot in self._written else None)
+        self._disks.put(slot, None if written is None else self._key(slot))
         if not owner.vacant:
-            key = (self._due(owner.slots), owner.rank) if online else None
-            self._owners.put(owner.instance.name, key)
+            self._owners.put(name, (self._due(owner.slots), owner.rank) if online else None)
 
     @property
     def owners(self) -> Sequence[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from attrs import Factory, define
 
@@ -103,6 +104,16 @@ class Pool:
         self.levels = self._nest()
         self.owners = {each.instance.name: each for each in self.instances if not each.vacant}
         self.layout = self._layout(len(topology.sites))
+
+    @cached_property
+    def present(self) -> list[DiskSlot]:
+        """The slots that are not in a vacant position."""
+        return [slot for owner in self.owners.values() for slot in owner.slots]
+
+    @cached_property
+    def used(self) -> list[int]:
+        """The topology's `used` by slot. A vacant position holds nothing."""
+        return [0 if slot.parent.vacant else slot.disk.used for slot in self.slots]
 
     @property
     def cells(self) -> list[list[DiskSlot]]:

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from attrs import Factory, define
+from attrs import define
 
 from placement.groups.planning.limits import Limits, rounds
 from placement.groups.planning.pool import DiskSlot, Domain, Enclosure, InstanceSlot, Pool
 
 ONE = 1 << 32  # A share of one member in one group.
 _LEVEL_BITS = 96
+Path = tuple["ShareNode", ...]
 
 
 @define(eq=False, repr=False)
@@ -29,20 +30,20 @@ class ShareNode:
     weight: int
     least: int
     most: int
-    children: list[ShareNode] = Factory(list)
+    children: Sequence[ShareNode] = ()
     share: int = 0
 
     def admits(self, members: int) -> bool:
         """Whether a group may have so many members here: the average, rounded down or up."""
         return abs(members * self.unit - self.share) < self.unit
 
-    def paths(self) -> Iterator[tuple[DiskSlot, tuple[ShareNode, ...]]]:
+    def paths(self, above: Path = ()) -> Iterator[tuple[DiskSlot, Path]]:
         """Yield each disk below this node, with the nodes on the way down to its own."""
         for child in self.children:
             if isinstance(child.part, DiskSlot):
-                yield child.part, (child,)
+                yield child.part, (*above, child)
             else:
-                yield from ((slot, (child, *path)) for slot, path in child.paths())
+                yield from child.paths((*above, child))
 
 
 def spread_shares(
@@ -140,9 +141,7 @@ def _amounts_adding_up_to(total: int, nodes: Sequence[ShareNode]) -> list[int]:
     return amounts
 
 
-def can_exchange(
-    counts: dict[ShareNode, int], out: Sequence[ShareNode], into: Sequence[ShareNode]
-) -> bool:
+def can_exchange(counts: dict[ShareNode, int], out: Path, into: Path) -> bool:
     """Whether a group with these counts may move a member from one path's end to another's."""
     return all(
         old is new or (old.admits(counts[old] - 1) and new.admits(counts.get(new, 0) + 1))
