@@ -56,7 +56,8 @@ class ActiveCounts:
         unsettled = dict.fromkeys(node for nodes in candidates.values() for node in nodes)
         while unsettled:
             costliest = max(unsettled, key=lambda node: self.cost(node, -1))
-            came_from = _reachable(costliest, moves)
+            least = min(map(self.cost, unsettled))
+            came_from = self._reachable(costliest, moves, least)
             node = min(came_from, key=self.cost)
             if self.cost(node) >= self.cost(costliest, -1):
                 unsettled = {other: None for other in unsettled if other not in came_from}
@@ -66,13 +67,17 @@ class ActiveCounts:
                 node = came_from[node]
         return chosen
 
+    def _reachable(self, start: str, moves: _Moves, least: float) -> dict[str, str]:
+        """Return the nodes that `start` can pass a vbucket on to, each with the node before it.
 
-def _reachable(start: str, moves: _Moves) -> dict[str, str]:
-    """Return the nodes that `start` can pass a vbucket on to, each with the node before it."""
-    came_from, queue = {start: start}, [start]
-    for node in queue:
-        for other, vbuckets in moves[node].items():
-            if vbuckets and other not in came_from:
-                came_from[other] = node
-                queue.append(other)
-    return came_from
+        The search ends early at a node of the `least` cost, if that is worth passing one to.
+        """
+        came_from, queue, worthwhile = {start: start}, [start], least < self.cost(start, -1)
+        for node in queue:
+            for other, vbuckets in moves[node].items():
+                if vbuckets and other not in came_from:
+                    came_from[other] = node
+                    if worthwhile and self.cost(other) == least:
+                        return came_from
+                    queue.append(other)
+        return came_from

@@ -36,19 +36,29 @@ class ActiveChoice:
         That also minimises the largest miss, so any slack that has a solution gives the optimum.
         """
         old, no_node, first = self._old, self._rule.no_node, table[0]
+        slack = 0
         if self._ranks.min() < self._ranks.max():
             eligible = self._ranks.take(table) == self._lowest
             first = np.take_along_axis(table, eligible.argmax(axis=0)[None], axis=0)[0]
             table = np.where(eligible, table, no_node).astype(table.dtype)
+            slack = self._least_slack(table)
         start = np.where((table == old).any(axis=0) & (old != no_node), old, first)
         load = np.bincount(start, minlength=no_node)
-        slack = 0
         while True:
             assignment = Assignment(start[None].copy(), table, old, self._rule)
             quotas = Quotas(self.shares, len(old), load, slack, penalty=assignment.new_cost)
             if MinCostFlow(assignment, quotas, new_copies=False).solve():
                 return assignment.node
             slack = 2 * slack + 1
+
+    def _least_slack(self, eligible: Ints) -> int:
+        """Skip the slacks that fail as one node must serve too much, or can serve too little."""
+        nodes = len(self.shares)
+        only = eligible.min(axis=0)[(eligible < nodes).sum(axis=0) == 1]
+        must, can = (np.bincount(t.reshape(-1), minlength=nodes).tolist() for t in (only, eligible))
+        bounds = zip(must, can, self.shares, strict=False)
+        miss = max(max(least + -n // d, n // d - most, 0) for least, most, (n, d, _) in bounds)
+        return (1 << int(miss).bit_length()) - 1
 
     def cost(self, actives: Ints) -> tuple[int, int]:
         """Return what `best` minimises: the squared misses, then the changes of active node."""

@@ -4,17 +4,18 @@ A node that is rounded up can take one vbucket less from every peer. So the extr
 passed on, along chains in which the active node and its first replica swap, to a node with room.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
 from placement.vbuckets.shares import NodeShare
-from placement.vbuckets.solver.arrays import Ints, Mask
+from placement.vbuckets.solver.arrays import Ints
 from placement.vbuckets.solver.failure_limits import FailureLimits
 
-# For each active node and chain: the replica, the added changes of active node, and by how much
-# the swapped pair would pass its limit.
-Swaps = list[dict[int, list[int]]]
+# For an active node and each of its chains: the replica, the added changes of active node, and by
+# how much the swapped pair would pass its limit.
+Swaps = Callable[[int], dict[int, list[int]]]
 
 
 def pass_on_actives(
@@ -29,42 +30,48 @@ def pass_on_actives(
     crowded = ((rounding > 0) & (worst > 0)).nonzero()[0]
     if not len(crowded):
         return
-    swaps = _swaps(table, old_actives, limits)
+    swaps, least_over = _swaps(table, old_actives, limits)
     for start in crowded[(-worst[crowded]).argsort(kind="stable")].tolist():
         has_room = (rounding < 0) & (worst + 1 < worst[start])
-        if path := _free_path(swaps, start, has_room, int(worst[start])):
+        in_reach = (limits.ranks == limits.ranks[start]) & (least_over <= worst[start])
+        ends = (has_room & in_reach).nonzero()[0].tolist()
+        if path := _free_path(swaps, start, set(ends), int(worst[start])):
             end = table[1, path[-1]]
             rounding[end] = 1
             limits.actives[[start, end]] += (-1, 1)
             for chain in path:
-                del swaps[table[0, chain]][chain]
+                del swaps(int(table[0, chain]))[chain]
             table[:2, path] = table[1::-1, path]
 
 
-def _swaps(table: Ints, old_actives: Ints, limits: FailureLimits) -> Swaps:
-    """List the swaps that add no change of active node, or lead to one that takes a change back."""
+def _swaps(table: Ints, old_actives: Ints, limits: FailureLimits) -> tuple[Swaps, Ints]:
+    """List the swaps that add no change of active node, or lead to one that takes a change back.
+
+    Also return, for each node, the least by which a swap that makes it active passes a limit.
+    """
     active, replica = table[:2]
     extra = (active == old_actives).astype(np.int8) - (replica == old_actives)
     useful = (extra <= 0) | np.isin(replica, active[extra < 0])
     chains = (useful & (limits.ranks.take(active) == limits.ranks.take(replica))).nonzero()[0]
     swapped = limits.pairs(replica[chains], active[chains])
     over = limits.count_of(table, swapped) + 1 - limits.most(swapped)
-    swaps: Swaps = [{} for _ in range(limits.nodes)]
-    rows = np.stack((chains, active[chains], replica[chains], extra[chains], over)).T.tolist()
-    for chain, node, *swap in rows:
-        swaps[node][chain] = swap
-    return swaps
+    rows = np.stack((chains, replica[chains], extra[chains], over)).T
+    owners, least_over = active[chains], np.full(limits.nodes, table.size)
+    np.minimum.at(least_over, replica[chains], over)
+    return cache(lambda node: {v: swap for v, *swap in rows[owners == node].tolist()}), least_over
 
 
-def _free_path(swaps: Swaps, start: int, ends: Mask, worst: int) -> list[int]:
+def _free_path(swaps: Swaps, start: int, ends: set[int], worst: int) -> list[int]:
     """Find chains that lead to one of `ends`, and leave each pair less than `worst` over."""
     queue: list[tuple[int, int, list[int]]] = [(start, 0, [])]
     seen = {start}
-    for node, cost, path in queue if ends.any() else ():
-        for chain, (peer, extra, over) in swaps[node].items():
+    for node, cost, path in queue:
+        if ends <= seen:
+            break
+        for chain, (peer, extra, over) in swaps(node).items():
             if peer in seen or over - (node == start) >= worst:
                 continue
-            if cost + extra == 0 and ends[peer]:
+            if cost + extra == 0 and peer in ends:
                 return [*path, chain]
             seen.add(peer)
             queue.append((peer, cost + extra, [*path, chain]))
