@@ -3,12 +3,16 @@
 import os
 
 import pytest
+from attrs import evolve
 
 from placement import InputError, vbuckets
-from placement.groups import Cluster, events
+from placement.capacity import capacity
+from placement.groups import Cluster, GroupStatus, events
 from placement.groups.cluster import handlers
+from placement.groups.planning.replacement import FormedGroup
+from placement.groups.rows import PassedRow, WaitingRow
 from placement.testing import simulate_group_years, simulate_vbucket_years
-from placement.testing.years import groups, maps
+from placement.testing.years import groups, maps, promises
 from placement.testing.years.server import Server
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_LIVES", "2").split(":")))
@@ -32,39 +36,127 @@ def test_a_seed_gives_one_life():
         simulate_vbucket_years(5, years=0)
 
 
-def rules_broken(*acts):
-    life = groups._GroupYears(2)
+Life = groups._GroupYears
+
+
+def broken(*acts):
+    life = Life(2)
     for act in acts:
         act(life)
-    return {each.rule for each in life.found}
+    return life.found
+
+
+def rules_broken(*acts):
+    return {each.rule for each in broken(*acts)}
 
 
 def lose_a_rack(life):
-    life.lose([host for host in life.hosts if host.rack == "r0"])
-    life._judge()
+    lost = [host for host in life.hosts if host.rack == "r0"]
+    life.hosts = [host for host in life.hosts if host not in lost]
+    life.lose(lost)
+
+
+def grow(life):
+    life._add(life.racks)
+
+
+def empty(life):
+    life._delete(life._some(0.7))
+    life._compact()
 
 
 def test_repairs_that_write_nothing_are_found(monkeypatch):
     write = Server._write
     monkeypatch.setattr(Server, "_write", lambda *given: given[-1] or write(*given))
-    assert rules_broken(lose_a_rack) == {"Q2"}
+    assert rules_broken(lose_a_rack, Life._judge) == {"Q2"}
+
+
+def test_a_delete_hides_no_loss():
+    def forget(life):
+        life.server._written.clear()
+
+    assert rules_broken(forget, lambda life: life._delete(life._some(1))) == {"Q2"}
+
+
+def test_an_exposed_group_may_be_lost_and_the_cluster_lives_on():
+    def lose_another(life):
+        life.lose([host for host in life.hosts if host.rack == "r1"])
+        assert life.counts["objects lost after a warning"] > 0
+
+    assert broken(lose_a_rack, lose_another, Life._judge) == []
+
+
+def test_a_group_that_is_merely_degraded_excuses_no_loss_of_more_than_m():
+    server = Life(2).server
+    group = evolve(server.cluster.group(0), degraded="no room")
+    members, m = group.row.members, server.cluster.tier().scheme.m
+    assert not promises.was_warned_of(server, group, members[: m + 1])
+    server.wipe(members[-1])
+    assert promises.was_warned_of(server, group, members[:m])
+    assert not promises.was_warned_of(server, group, members[: m - 1])
+    assert not promises.was_warned_of(server, evolve(group, degraded=None), members[:m])
+
+
+def test_a_passed_limit_that_is_not_reported_is_found(monkeypatch):
+    monkeypatch.setattr(GroupStatus, "exposed", ())
+    assert "does not say so" in broken(lose_a_rack)[0].message
+
+
+def test_a_passed_limit_that_is_never_mended_is_found(monkeypatch):
+    monkeypatch.setattr(FormedGroup, "mend", lambda group: None)
+    assert "is not mended" in broken(lose_a_rack, lambda life: life._add(["r0"] * 6))[0].message
+
+
+def test_a_host_that_stays_though_there_is_room_is_found(monkeypatch):
+    monkeypatch.setattr(FormedGroup, "replace", lambda group, leaving: list(leaving))
+    assert rules_broken(Life._retire) == {"F1"}
+    assert rules_broken(lambda life: setattr(life, "_full", True), Life._retire) == {"F1"}
 
 
 def test_a_balance_that_moves_nothing_is_found(monkeypatch):
     monkeypatch.setitem(handlers.HANDLERS, events.Balance, lambda state, event: None)
-    assert rules_broken(lambda life: life._add(life.racks), groups._GroupYears.balance) == {"F9"}
+    found = broken(grow, Life.balance)
+    assert {each.rule for each in found} == {"F9"}
+    assert "after Balance" in found[0].message
+    assert "could move" in found[-1].message
+
+
+def test_a_balance_that_stops_short_is_found(monkeypatch):
+    monkeypatch.setattr("placement.groups.planning.balancing.NEAR", 3)
+    assert "after Balance" in broken(grow, Life.balance)[0].message
 
 
 def test_space_that_never_comes_back_is_found(monkeypatch):
     monkeypatch.setattr(Cluster, "compactions", lambda self: ())
-    monkeypatch.setattr(groups._GroupYears, "_fill", lambda life: None)
-    assert rules_broken(*[groups._GroupYears.fill_or_empty] * 2) == {"S9"}
+    assert rules_broken(empty) == {"S9"}
 
 
-def test_a_wrong_capacity_is_found(monkeypatch):
-    capacity = groups.capacity
-    monkeypatch.setattr(groups, "capacity", lambda *a, **k: capacity(*a, **k, max_fill=0.8))
-    assert rules_broken(groups._GroupYears._fill) == {"capacity"}
+@pytest.mark.parametrize("error", [-0.03, 0.03])
+def test_a_capacity_that_is_a_little_off_is_found(monkeypatch, error):
+    def off(*given, **options):
+        answer = capacity(*given, **options)
+        [tier] = answer.tiers
+        remaining = tier.space.remaining_bytes + int(error * tier.space.total_bytes)
+        space = evolve(tier.space, remaining_bytes=remaining)
+        return evolve(answer, tiers=(evolve(tier, space=space),))
+
+    monkeypatch.setattr(promises, "capacity", off)
+    assert rules_broken(Life.fill_or_empty) == {"capacity"}
+
+
+def test_a_write_that_is_refused_with_room_to_spare_is_found():
+    def refuse(life):
+        life.server.send = lambda event: False
+        life._write()
+
+    assert rules_broken(refuse) == {"S8"}
+
+
+def test_rows_that_are_never_dropped_are_found():
+    life = Life(2)
+    kept = [PassedRow(WaitingRow(f"w{n}", "h1", "standard", 1, passed=("h2",))) for n in range(99)]
+    [(_, message)] = life._creep.check([*life.cluster.rows(), *kept])
+    assert "rows of type PassedRow" in message
 
 
 @pytest.mark.parametrize(
@@ -75,7 +167,7 @@ def test_a_wrong_capacity_is_found(monkeypatch):
     ],
 )
 def test_what_creeps_is_found(creep, what):
-    life = groups._GroupYears(2)
+    life = Life(2)
     handle = life.cluster.handle
 
     def creeping(event, now):
@@ -83,8 +175,7 @@ def test_what_creeps_is_found(creep, what):
         return handle(event, now)
 
     life.cluster.handle = creeping
-    life._judge_creep()
-    assert any(what in each.message for each in life.found)
+    assert any(what in message for _, message in life._creep.check(life.cluster.rows()))
 
 
 def test_a_failover_that_forgets_copies_is_found(monkeypatch):

@@ -9,12 +9,14 @@ from placement.groups import actions, events
 from placement.groups.running import Cluster
 from placement.groups.shares import DiskId, Runs, Share
 
+Path = tuple[str, ...]  # A rack, a host in it and a bay, or the start of that.
+
 
 class Server:
     """`sizes` has the objects that were acknowledged and not deleted."""
 
-    def __init__(self, counts: Counter[str]) -> None:
-        self.cluster, self.now, self._counts = Cluster(), 0.0, counts
+    def __init__(self, cluster: Cluster, counts: Counter[str], now: float = 0) -> None:
+        self.cluster, self.now, self._counts = cluster, now, counts
         self.sizes: dict[str, int] = {}
         self.allocated: defaultdict[DiskId, dict[Share, int]] = defaultdict(dict)
         self.wiped: set[DiskId] = set()
@@ -27,7 +29,8 @@ class Server:
         for each in queue:
             for action in self.cluster.handle(each, self.now).actions:
                 stored |= isinstance(action, actions.Stored)
-                queue += filter(None, [] if crash else [self._do(action)])
+                if not crash and (answer := self._do(action)):
+                    queue.append(answer)
         self._counts["events"] += len(queue)
         return stored
 
@@ -68,6 +71,15 @@ class Server:
         for share in list(self.allocated[disk]):
             self._drop(share)
 
+    def disks(self) -> dict[DiskId, tuple[Path, int]]:
+        """Return the path and the size of each disk that works."""
+        return {
+            id_: ((host.labels["rack"], host.name, disk.name), disk.size)
+            for host in self.cluster.topology.live_instances
+            for disk in host.disks
+            if (id_ := self.cluster.disk(host.name, disk.name).id) not in self.wiped
+        }
+
     def spare(self, at: actions.Location) -> int:
         """Return how many more than `k` fragments the disks really have there."""
         good = (
@@ -75,12 +87,14 @@ class Server:
         )
         return len({share.fragment for share in good}) - at.tier.scheme.k
 
-    def write(self, size: int, owner: str) -> bool:
+    def write(self, size: int, owner: str) -> str | None:
+        """Return the new object's id, unless it was refused."""
         self._counts["writes"] += 1
         id_ = str(self._counts["writes"])
-        if stored := self.send(events.Write(id_, size, owner, self.now + 30)):
-            self.sizes[id_] = size
-        return stored
+        if not self.send(events.Write(id_, size, owner, self.now + 30)):
+            return None
+        self.sizes[id_] = size
+        return id_
 
     def delete(self, ids: Iterable[str]) -> None:
         for id_ in ids:
