@@ -1,5 +1,11 @@
 """Strategies, checkers and simulators for testing placements. Needs the `testing` extra."""
 
+try:
+    import hypothesis  # noqa: F401
+except ModuleNotFoundError as error:
+    message = "placement.testing needs Hypothesis: pip install 'stripeplan[testing]'"
+    raise ModuleNotFoundError(message, name=error.name) from error
+
 from placement.testing.cluster.checks import check_change, check_cluster, check_settled
 from placement.testing.cluster.model import ModelStore
 from placement.testing.cluster.simulator import simulate_life

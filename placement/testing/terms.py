@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from placement.topology.tiers import Tier
 from placement.topology.values import Instance
 
 Labels = frozenset[tuple[str, str]]
-Enclosures = dict[Labels, list[tuple[str, Labels]]]  # Each with the label that it is a value of.
+Where = tuple[str, Labels]  # A rack, a host or the like, with the label that it is a value of.
+Enclosures = dict[Labels, list[Where]]
 _USUAL = "region", "zone", "room", "pod", "pdu", "row", "rack", "chassis", "host"
 
 
@@ -89,3 +91,21 @@ def limit_of(tier: Tier, label: str, innermost: bool, held_to_m: Collection[str]
     """L6: `max_members` comes first, then `m` for the domain and for the labels held to it."""
     usual = tier.scheme.m if innermost or label in held_to_m else tier.scheme.k + tier.scheme.m
     return dict(tier.max_members).get(label, usual)
+
+
+def most_members(
+    places: Iterable[tuple[Hashable, list[Where]]], limits: Mapping[str, int], width: int
+) -> int:
+    """Count the members, up to `width`, that disks could take. The limits nest, so greed is exact.
+
+    Each disk is given as its disk domain and what encloses that.
+    """
+    held: Counter[Where] = Counter()
+    taken = set()
+    for disk_domain, levels in places:
+        if disk_domain not in taken and all(held[at] < limits[at[0]] for at in levels):
+            taken.add(disk_domain)
+            held.update(levels)
+            if len(taken) == width:
+                break
+    return len(taken)

@@ -12,7 +12,6 @@ from placement.groups import (
     ClusterRow,
     Damaged,
     Delete,
-    HandOver,
     InstanceChanged,
     Location,
     Relocate,
@@ -25,7 +24,7 @@ from placement.groups import (
 )
 from placement.groups.running import Outcome
 from placement.testing import ModelStore, WatchedCluster
-from placement.testing.cluster.changes import check_succession
+from placement.testing.cluster.changes import History
 from placement.testing.cluster.snapshot import Snapshot
 
 parsed = lru_cache(maxsize=1 << 14)(from_json)
@@ -58,7 +57,7 @@ class Processes(WatchedCluster):
 
     def __init__(self, rng):
         self.database, self.rng = sqlite3.connect(":memory:"), rng
-        self.violations, self.view, self.issued = [], Snapshot([]), {}
+        self.violations, self.history, self.issued = [], History(Snapshot([])), {}
         self.stores, self.clusters, self.cached = {}, {}, []
         self.log = SqliteStore(self.database, "the log")
         self.start("")
@@ -111,9 +110,11 @@ class Processes(WatchedCluster):
         if outcome.rows:
             query = "SELECT record FROM stripeplan_rows UNION SELECT record FROM stripeplan_objects"
             self.cached = [parsed(text) for [text] in self.database.execute(query)]
-            before = self.view
-            self.view = Snapshot(self.cached, before)
-            self.violations += check_succession(before, self.view, True, type(event) is HandOver)
+            self.violations += self.history.check(self.view.followed_by(self.cached), event, True)
+
+    @property
+    def view(self):
+        return self.history.view
 
     def owners(self):
         return self.clusters[""].owners()

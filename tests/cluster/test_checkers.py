@@ -6,14 +6,26 @@ import pytest
 from attrs import evolve
 from hypothesis import find, given, settings
 
-from placement import InputError, Tier
-from placement.groups import Cluster, Delete, DiskChanged, Extents, Repair, Tick, Write, to_json
+from placement import InputError, Tier, Topology
+from placement.groups import (
+    Cluster,
+    Delete,
+    DiskChanged,
+    DiskId,
+    Extents,
+    HandOver,
+    Repair,
+    Tick,
+    Write,
+    to_json,
+)
 from placement.groups.owner.reading import copies_of
 from placement.groups.rows import (
     DiskRow,
     GroupRow,
     InstanceRow,
     ObjectRow,
+    PendingAllocationRow,
     SettingsRow,
     SpaceRow,
     TierRow,
@@ -21,7 +33,7 @@ from placement.groups.rows import (
 )
 from placement.testing import terms
 from placement.testing.cluster import snapshot
-from placement.testing.cluster.changes import check_succession
+from placement.testing.cluster.changes import History
 from placement.testing.cluster.checks import (
     check_change,
     check_cluster,
@@ -33,7 +45,7 @@ from placement.testing.cluster.simulator import simulate_life
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.cluster.steps import Step, life_schedule
 from placement.testing.cluster.strategies import failure_sequences
-from tests.cluster.clusters import STRIPE, TOPOLOGIES, Driver, hosts
+from tests.cluster.clusters import STRIPE, TOPOLOGIES, Driver, hosts, instance, sites, tier
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +94,77 @@ def test_a_broken_state_names_its_rule(rows, rule, kind, change):
 )
 def test_a_broken_change_names_its_rule(rows, rule, change):
     assert {each.rule for each in check_change(rows, edited(rows, GroupRow, change))} == {rule}
+
+
+def replaced(rows, *changed):
+    return list({row.key: row for row in (*rows, *changed)}.values())
+
+
+@pytest.mark.parametrize(
+    ("event", "broken"),
+    [
+        (None, set()),
+        (HandOver("default_1_1"), set()),
+        (HandOver("default_1_1", "default_2_1", 0), set()),
+        (Tick(), {"F6"}),
+        (HandOver("default_3_1"), {"F6"}),
+        (HandOver("default_1_1", group=5), {"F6"}),
+        (HandOver("default_1_1", "default_3_1"), {"F6"}),
+    ],
+)
+def test_only_its_own_hand_over_takes_a_group_from_a_live_owner(rows, event, broken):
+    taken = {"owner": "default_2_1", "epoch": 1, "past_owners": ("default_1_1",)}
+    assert rules(check_change(rows, edited(rows, GroupRow, lambda g: taken), event)) == broken
+
+
+def test_what_is_no_event_is_refused(rows):
+    with pytest.raises(InputError, match="expected an event"):
+        check_change(rows, rows, "HandOver")
+
+
+@pytest.mark.parametrize(("past_repair", "broken"), [(False, {"F8"}), (True, set())])
+def test_a_member_is_replaced_early_only_for_an_object_that_another_site_revived(
+    past_repair, broken
+):
+    driver = Driver(sites())
+    put = driver.write()
+    driver.repair()
+    driver.send(DiskChanged(put.shares[1].disk, "failed"))
+    rows, group = driver.cluster.rows(), driver.row(put.row.group)
+    row, [move] = driver.cluster.locate(put.row.id, group.site).row, group.moves
+    members, serials = list(group.members), list(group.serials)
+    members[1], serials[1] = move.share.disk, move.share.serial
+    switched = replaced(rows, evolve(group, members=(*members,), serials=(*serials,), moves=()))
+    assert rules(check_change(rows, switched)) == {"F8"}
+
+    history = History(Snapshot(rows))
+    damaged = evolve(row, held=row.held[1:], damaged=row.held[:1]) if past_repair else row
+    repaired = evolve(row, revision=row.revision + 2)
+    states = replaced(rows, damaged), replaced(rows, repaired), replaced(switched, repaired)
+    assert rules(it for s in states for it in history.check(Snapshot(s), None, True)) == broken
+
+
+def test_every_stand_in_of_a_new_group_is_judged():
+    driver = Driver(hosts(9), hold=lambda action: True)
+    rows, group = driver.cluster.rows(), driver.row()
+    before = [row for row in rows if row is not group and type(row) is not PendingAllocationRow]
+    unused = sorted({*driver.cluster.owners()} - {disk.instance for disk in group.members})
+    twin = group.members[2]._replace(name={"sda": "sdb", "sdb": "sda"}[group.members[2].name])
+    for first, broken in (DiskId(unused[0], "sda"), set()), (twin, {"C7"}):
+        members = group.members[0], first, *group.members[2:5], DiskId(unused[1], "sda")
+        born = evolve(group, members=members, off_position=(1, 5))
+        assert rules(check_change(before, [*before, born])) == broken
+
+
+@pytest.mark.parametrize(("on_one_host", "broken"), [("abc", {"L7"}), ("ab", set())])
+def test_a_crowded_host_is_to_be_relieved_inside_a_crowded_rack(on_one_host, broken):
+    servers = [instance(i + 1, "abc", rack=f"r{i // 3}") for i in range(9)]
+    driver = Driver(Topology([tier()], servers))
+    disks = [*((1, bay) for bay in on_one_host), (4, "a"), (7, "a"), (2, "a"), (2, "b")][:6]
+    members = tuple(DiskId(f"default_{number}_1", f"sd{bay}") for number, bay in disks)
+    rows = replaced(driver.cluster.rows(), evolve(driver.row(), members=members))
+    others = (row for row in rows if type(row) is DiskRow and row.id.instance > "default_4")
+    assert rules(check_settled(replaced(rows, *(evolve(r, limit=0) for r in others)))) == broken
 
 
 def test_a_write_is_in_one_place(rows):
@@ -304,7 +387,7 @@ def test_handle_may_take_a_group_through_sealed_unseen_and_step_may_not():
     before, cluster = driver.cluster.rows(), driver.cluster
     driver.handle(Write("large", STRIPE, "default_1_1"))
     assert cluster.group(0).row.state == "draining"
-    assert rules(check_succession(Snapshot(before), Snapshot(cluster.rows()), alone=True)) == {"S4"}
+    assert rules(History(Snapshot(before)).check(Snapshot(cluster.rows()), None, True)) == {"S4"}
 
 
 def test_formation_that_is_not_carried_out_is_noticed():
@@ -332,5 +415,5 @@ def test_a_verdict_is_not_kept_when_a_group_or_its_disks_change(rows):
         (GroupRow, lambda g: {"off_position": (1,)}),
         (DiskRow, lambda d: {"disk": evolve(d.disk, subdomain="z")}),
     ):
-        found = check_snapshot(Snapshot(edited(rows, kind, change), earlier))
+        found = check_snapshot(earlier.followed_by(edited(rows, kind, change)))
         assert {each.rule for each in found} == {"F3"}

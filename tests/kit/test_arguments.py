@@ -1,5 +1,8 @@
 """The kit says what is wrong with an argument, and its strategies draw what they promise."""
 
+import importlib
+import sys
+
 import pytest
 from hypothesis import find, given
 from hypothesis import strategies as st
@@ -49,6 +52,12 @@ def test_a_bad_argument_is_explained(call, words):
 
 def test_groups_may_be_a_plan_s_or_none():
     assert testing.check_groups(SITE, plan(SITE).groups) == testing.check_groups(SITE, []) == []
+
+
+def test_without_hypothesis_the_import_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hypothesis", None)
+    with pytest.raises(ModuleNotFoundError, match=r"pip install 'stripeplan\[testing\]'"):
+        importlib.reload(testing)
 
 
 def test_nodes_may_be_names():

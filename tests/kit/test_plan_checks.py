@@ -210,6 +210,11 @@ def test_c2_unlike_instances_of_a_host_leave_their_course_only_for_g3():
     assert rules(check_plan(topology, evolve(result, groups=groups))) == {"C2"}
 
 
+def test_an_unused_host_is_found_among_many():
+    crowded = [("default_1_1", "sda"), ("default_1_1", "sdb"), ("default_2_1", "sda")]
+    assert rules(check_groups(hosts("1+2", 50), [crowded])) == {"L3"}
+
+
 def test_a_failing_topology_shrinks_and_prints_as_a_file():
     @given(uneven_topologies())
     def has_few_instances(topology):

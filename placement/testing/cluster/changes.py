@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 
-from placement.groups.rows import (
-    BalanceRow,
-    GroupRow,
-    ObjectRow,
-    PendingAllocationRow,
-    QuarantinedBlocksRow,
-)
-from placement.groups.shares import DiskId
-from placement.testing.cluster.limits import around, beside, crowded, limits, named, roomy_disks
+from placement.groups.events import Event, HandOver
+from placement.groups.rows import GroupRow, ObjectRow, PendingAllocationRow, QuarantinedBlocksRow
+from placement.groups.shares import Share
+from placement.testing.cluster.choices import check_birth, check_move
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.terms import quorum_of
 from placement.testing.violation import Violation
@@ -25,115 +19,54 @@ _ARROWS = {("new", "active"), ("new", "draining"), ("active", "sealed"), ("seale
 _TWO_ARROWS = {("new", "sealed"), ("active", "draining")}
 
 
-def check_succession(
-    old: Snapshot, new: Snapshot, alone: bool = False, handing_over: bool = True
-) -> Iterator[Violation]:
-    """Judge one event, with all that followed from it or `alone`, as `step` applies it.
+class History:
+    """Judges a cluster's states one after another. `view` is the latest."""
 
-    The rows do not show whether it was a `HandOver`, so say if it is known not to be.
-    """
+    def __init__(self, view: Snapshot) -> None:
+        self.view = view
+        # An owner gives the word to end a move without the objects that are past repair (F8).
+        # Another site may revive one before the cluster has heard. Any that was repaired before
+        # this history began may be such a one.
+        self._past_repair = _under_way(view, lambda row: row.revision > 1)
+
+    def check(self, new: Snapshot, event: Event | None, alone: bool) -> list[Violation]:
+        """Judge one event, with all that followed from it or `alone`, as `step` applies it."""
+        old, self.view = self.view, new
+        self._past_repair |= _under_way(old, lambda row: old.spare(row) < 0)
+        return list(_check_succession(old, new, event, alone, self._past_repair))
+
+
+def _under_way(view: Snapshot, chosen: Callable[[ObjectRow], bool]) -> set[tuple[str, Share]]:
+    """With several sites, return the key of each chosen object with each move of its group."""
+    rows = view.stored if view.settings.sites[1:] else ()
+    return {(r.key, move.share) for r in rows for move in view.groups[r.group].moves if chosen(r)}
+
+
+def _check_succession(
+    old: Snapshot,
+    new: Snapshot,
+    event: Event | None,
+    alone: bool,
+    past_repair: Container[tuple[str, Share]],
+) -> Iterator[Violation]:
     if old.settings.sites not in ((), new.settings.sites):
         yield Violation("T1", "the set of sites changed")
     if old.settings.formed and not new.settings.formed:
         yield Violation("S1", "initial formation began again")
-    for group in new.groups.values():
+    for group in new.groups.values() if new.groups is not old.groups else ():
         if (was := old.groups.get(group.id)) is None:
-            yield from _check_birth(new, group)
+            yield from check_birth(new, group)
         elif group is not was:
             yield from _check_state(old, new, was, group, alone)
-            yield from _check_group(new, was, group, handing_over)
-            yield from _check_members(old, new, was, group)
+            yield from _check_group(new, was, group)
+            yield from _check_owner(new, was, group, event)
+            yield from _check_members(old, new, was, group, past_repair)
             yield from _check_dropped_moves(new, was, group)
     for id_ in sorted(old.groups.keys() - new.groups.keys()):
         yield from _check_end(old, new, old.groups[id_])
-    for known in old.objects.values():
-        if (row := new.objects.get(known.key)) is not known:
+    for key, known in old.objects.items():
+        if (row := new.objects.get(key)) is not known:
             yield from _check_object(old, new, known, row)
-
-
-def _check_birth(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
-    name, tier = f"new group {group.id}", view.tier_of(group)
-    if group.state != "new":
-        yield Violation("S3", f"{name} is {group.state} before any member could allocate")
-    if group.members[0].instance != group.owner:
-        yield Violation("G2", f"member 0 of {name} is not on its owner")
-    away = sum(view.condition(disk) == "away" for disk in group.members)
-    if away and (len(group.members) - away < quorum_of(tier) or _can_do_without(view, group)):
-        yield Violation("Q3", f"{name} has {away} members that are away")
-    if any(map(view.leaving, group.members)):
-        yield Violation("C5", f"{name} has a member on an unavailable disk")
-    if group.layout == "instance" and {disk.instance for disk in group.members} != {group.owner}:
-        yield Violation("L2", f"{name} has a member outside its owner")
-    crowd = max(Counter(view.places[disk].domain for disk in group.members).values())
-    if group.layout == "spread" and crowd > [*limits(view, group).values()][-1]:
-        yield Violation("L3", f"{name} has {crowd} members in one instance domain")
-    for where in crowded(view, group, group.members):
-        if _in_service(view, group, full_too=True) >= len(group.members):
-            yield Violation(
-                "L6", f"{name} crowds {named(where)}, though no disk in service demands it"
-            )
-    for fragment in group.off_position:
-        if fragment == max(group.off_position) > 0 and not away:  # The last one had most to avoid.
-            yield from _check_choice(view, group, fragment, group.members[fragment])
-        absent = group.site, group.tier, group.intended[fragment], "away"
-        if not view.settings.formed and any(
-            (p.site, p.row.disk.tier, p.position, p.condition) == absent and not view.leaving(d)
-            for d, p in view.places.items()
-        ):
-            yield Violation("C6", f"{name} did not wait for {group.intended[fragment]}")
-
-
-def _in_service(view: Snapshot, group: GroupRow, *, full_too: bool) -> int:
-    """Count the members that the disks in service could take. Nested limits make greed exact."""
-    given, most = view.given(), limits(view, group)
-    size = 2 * group.asked.total * view.sizes_of(group).extent
-    held: Counter[object] = Counter()
-    taken: set[object] = set()
-    for disk, place in view.places.items():
-        near = (place.site, place.row.disk.tier) == (group.site, group.tier)
-        near &= disk.instance == group.owner if group.layout == "instance" else bool(place.domain)
-        serves = place.condition == "here" and not view.leaving(disk)
-        if not (near and serves and (full_too or view.can_take(disk, given[disk] + size))):
-            continue
-        levels = around(view, group, disk) if group.layout == "spread" else []
-        if place.disk_domain not in taken and all(held[at] < most[at[0]] for at in levels):
-            taken.add(place.disk_domain)
-            held.update(levels)
-    return len(taken)
-
-
-def _can_do_without(view: Snapshot, group: GroupRow) -> bool:
-    """Q3: absent members are a last resort."""
-    return _in_service(view, group, full_too=False) >= len(group.members)
-
-
-def _check_choice(
-    view: Snapshot, group: GroupRow, fragment: int, disk: DiskId
-) -> Iterator[Violation]:
-    """A new disk passes no limit, and narrows no spread, that another would keep (F1, C7)."""
-    if group.layout == "instance":
-        return
-    going = dict(enumerate(group.members))
-    going |= {move.share.fragment: move.share.disk for move in group.moves if not move.withdrawn}
-    name, others = (
-        f"member {fragment} of group {group.id}",
-        [d for i, d in going.items() if i != fragment],
-    )
-    for where in crowded(view, group, going.values()).keys() & around(view, group, disk):
-        for better in roomy_disks(view, group, fragment):
-            yield Violation("L6", f"{name} crowds {named(where)}, though {better} is free")
-            return
-    now = beside(view, group, others, disk)
-    replaces = disk != group.members[fragment] and view.leaving(group.members[fragment])
-    if (
-        replaces
-        and len(group.moves) == 1
-        and now > (was := beside(view, group, others, group.members[fragment]))
-    ):
-        for better in roomy_disks(view, group, fragment):
-            if beside(view, group, others, better) <= was:
-                yield Violation("C7", f"{name} narrows the spread, which {better} would keep")
-                return
 
 
 def _check_state(
@@ -165,9 +98,7 @@ def _check_end(old: Snapshot, new: Snapshot, was: GroupRow) -> Iterator[Violatio
         yield Violation("S4", f"{was.state} group {was.id} vanished before its extents were back")
 
 
-def _check_group(
-    new: Snapshot, was: GroupRow, group: GroupRow, handing_over: bool
-) -> Iterator[Violation]:
+def _check_group(new: Snapshot, was: GroupRow, group: GroupRow) -> Iterator[Violation]:
     name = f"group {group.id}"
     for field in "site", "tier", "chain", "n", "layout":
         if getattr(was, field) != getattr(group, field):
@@ -177,30 +108,25 @@ def _check_group(
             yield Violation("C4", f"{name} changed the intended position of fragment {fragment}")
     if was.state == "sealed" and not was.asked.covers(group.asked):
         yield Violation("S4", f"sealed {name} got more extents")
-    if was.owner != group.owner and not (
-        group.epoch > was.epoch and was.owner in (None, *group.past_owners)
-    ):
-        yield Violation("F6", f"{name} changed hands without fencing and naming its last owner")
-    elif was.owner != group.owner and was.owner in new.live and not handing_over:
-        yield Violation("F6", f"{name} was taken from its live owner")
     for move in group.moves:
-        fresh = move.share.serial >= was.next_serial
-        fragment = move.share.fragment
-        member, pool = group.members[fragment], (group.site, group.tier)
-        balanced = move.balancing and pool in {(r.site, r.tier) for r in new.all(BalanceRow)}
-        mends = crowded(new, group, group.members).keys() & around(new, group, member)
-        must = new.leaving(member) or member in new.stranded(group)
-        if fresh and balanced and group.layout == "spread":
-            others = [m.share.disk for m in group.moves if m.share.serial < move.share.serial]
-            moved = {m.share.fragment for m in group.moves if m.share.serial <= move.share.serial}
-            others += [disk for i, disk in enumerate(group.members) if i not in moved]
-            levels = (beside(new, group, others, disk) for disk in (move.share.disk, member))
-            if any(after > before for after, before in zip(*levels, strict=True)):
-                yield Violation("F9", f"balancing narrows the spread of {name}")
-        if fresh and not (group.restoring or balanced or mends or must):
-            yield Violation("F4", f"a healthy member of {name} is being moved unasked")
-        if fresh:
-            yield from _check_choice(new, group, fragment, move.share.disk)
+        if move.share.serial >= was.next_serial:
+            yield from check_move(new, group, move)
+
+
+def _check_owner(
+    new: Snapshot, was: GroupRow, group: GroupRow, event: Event | None
+) -> Iterator[Violation]:
+    """An `event` that is not known may have been a `HandOver`."""
+    if was.owner == group.owner:
+        return
+    name = f"group {group.id}"
+    if group.epoch <= was.epoch or was.owner not in (None, *group.past_owners):
+        yield Violation("F6", f"{name} changed hands without fencing and naming its last owner")
+    elif isinstance(event, HandOver) and event.owner == was.owner and event.group in (None, was.id):
+        if event.to not in (None, group.owner):
+            yield Violation("F6", f"{name} went to {group.owner}, and not to {event.to}")
+    elif event and was.owner in new.live:
+        yield Violation("F6", f"{name} was taken from its live owner")
 
 
 def _may_replan(new: Snapshot, was: GroupRow, group: GroupRow, fragment: int) -> bool:
@@ -227,28 +153,30 @@ def _check_dropped_moves(new: Snapshot, was: GroupRow, group: GroupRow) -> Itera
 
 
 def _check_members(
-    old: Snapshot, new: Snapshot, was: GroupRow, group: GroupRow
+    old: Snapshot,
+    new: Snapshot,
+    was: GroupRow,
+    group: GroupRow,
+    past_repair: Container[tuple[str, Share]],
 ) -> Iterator[Violation]:
     if (was.members, was.serials) == (group.members, group.serials):
         return
-    moves = {(move.share.fragment, move.share.disk, move.share.serial) for move in was.moves}
-    pairs = zip(was.members, was.serials, group.members, group.serials, strict=False)
-    for fragment, (old_disk, old_serial, disk, serial) in enumerate(pairs):
-        if (old_disk, old_serial) == (disk, serial):
+    for before, after in zip(was.shares, group.shares[: len(group.members)], strict=False):
+        if before == after:
             continue
-        name = f"member {fragment} of group {group.id}"
-        if (fragment, disk, serial) not in moves:
+        name = f"member {after.fragment} of group {group.id}"
+        if after not in was.shares:
             yield Violation("F8", f"{name} was replaced without a move")
-        for row in new.stored:
+        for row in (row for row in new.stored if row.group == group.id):
             known = old.objects.get(row.key)
             # A write that was acknowledged without that fragment has nothing to lose.
-            had = known and old_serial in known.held
-            # Nor has an object that is past repair, when the old member is lost anyway. Another
-            # site's copy may have revived it since its owner gave the word.
-            past_repair = new.spare(row) < 0 or new.settings.sites[1:]
-            if had and new.condition(old_disk) == "gone" and past_repair:
+            had = known and before.serial in known.held
+            # Nor has an object that is past repair, when the old member is lost anyway.
+            if new.condition(before.disk) == "gone" and (
+                new.spare(row) < 0 or (row.key, after) in past_repair
+            ):
                 continue
-            if row.group == group.id and had and serial not in (*row.held, *row.damaged):
+            if had and after.serial not in (*row.held, *row.damaged):
                 yield Violation("F8", f"{name} was replaced before {row.id} was copied")
 
 

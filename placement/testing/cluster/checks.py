@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from placement._util.errors import InputError
+from placement.groups.events import Event
 from placement.groups.rows import (
     PAGE_BLOCKS,
     ChainRow,
@@ -15,7 +17,7 @@ from placement.groups.rows import (
     Row,
     WaitingRow,
 )
-from placement.testing.cluster.changes import check_succession
+from placement.testing.cluster.changes import History
 from placement.testing.cluster.limits import crowded, named
 from placement.testing.cluster.references import check_references, read_rows
 from placement.testing.cluster.settled import check_rest
@@ -29,11 +31,20 @@ def check_cluster(rows: Iterable[Row | str]) -> list[Violation]:
     return check_references(state) or check_snapshot(Snapshot(state))
 
 
-def check_change(before: Iterable[Row | str], after: Iterable[Row | str]) -> list[Violation]:
-    """Return the rules broken on the way from one state to the one after the next event."""
+def check_change(
+    before: Iterable[Row | str], after: Iterable[Row | str], event: Event | None = None
+) -> list[Violation]:
+    """Return the rules broken on the way from one state to the one after the next event.
+
+    Name the `event`, as only that tells a `HandOver` from a group that is taken from its owner.
+    """
+    if event is not None and not isinstance(event, Event):
+        raise InputError(f"expected an event, not {event!r:.80}")
     old, new = read_rows(before), read_rows(after)
-    dangling = check_references(old) or check_references(new)
-    return dangling or list(check_succession(Snapshot(old), Snapshot(new)))
+    if dangling := check_references(old) or check_references(new):
+        return dangling
+    view = Snapshot(old)
+    return History(view).check(view.followed_by(new), event, alone=False)
 
 
 def check_settled(rows: Iterable[Row | str]) -> list[Violation]:

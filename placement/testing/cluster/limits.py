@@ -1,20 +1,28 @@
-"""The limits on a spread group's members in one rack or instance domain (L3, L6, L7, C7)."""
+"""The limits on a group's members in one rack or instance domain, and the disks that keep them."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 
 from placement.groups.rows import GroupRow
 from placement.groups.shares import DiskId
 from placement.testing.cluster.snapshot import Snapshot
-from placement.testing.terms import Labels, limit_of
-
-Where = tuple[str, Labels]
+from placement.testing.terms import Where, limit_of, most_members
 
 
 def around(view: Snapshot, group: GroupRow, disk: DiskId) -> list[Where]:
     return view.enclosures(group.site, group.tier).get(view.places[disk].domain, [])
+
+
+def held_by(view: Snapshot, group: GroupRow, disks: Iterable[DiskId]) -> Counter[Where]:
+    return Counter(where for disk in disks for where in around(view, group, disk))
+
+
+def beside(view: Snapshot, group: GroupRow, held: Counter[Where], disk: DiskId) -> list[int]:
+    """Return how many of those `held` share each level with a disk, outermost first."""
+    return [held[where] for where in around(view, group, disk)]
 
 
 def limits(view: Snapshot, group: GroupRow) -> dict[str, int]:
@@ -36,37 +44,68 @@ def crowded(view: Snapshot, group: GroupRow, disks: Iterable[DiskId]) -> dict[Wh
     """Return where these disks of a group pass a limit, with their number there."""
     if group.layout == "instance":
         return {}
-    present = (disk for disk in disks if view.condition(disk) != "gone")
-    held, most = (
-        Counter(w for disk in present for w in around(view, group, disk)),
-        limits(view, group),
-    )
+    held = held_by(view, group, (disk for disk in disks if view.condition(disk) != "gone"))
+    most = limits(view, group)
     return {where: count for where, count in held.items() if count > most[where[0]]}
 
 
-def roomy_disks(view: Snapshot, group: GroupRow, fragment: int) -> Iterator[DiskId]:
-    """Yield the disks that could take one member and keep every limit."""
-    given, most = view.given(), limits(view, group)
+def members_in_service(view: Snapshot, group: GroupRow, *, with_room: bool) -> int:
+    """Count the members, up to all, that the disks in service could take within the limits."""
+    size = 2 * group.asked.total * view.sizes_of(group).extent
+    places = (
+        (view.disk_domain(disk), around(view, group, disk) if group.layout == "spread" else [])
+        for disk in _in_service(view, group, group.owner)
+        if not with_room or view.has_free(disk, size)
+    )
+    return most_members(places, limits(view, group), len(group.members))
+
+
+def free_disks(view: Snapshot, group: GroupRow, fragment: int, extra: int = 0) -> Iterator[DiskId]:
+    """Yield the disks that could take one member and keep G3, with `extra` bytes to spare."""
     size = max(view.sizes[group.tier].joining, group.asked.total * view.sizes_of(group).extent)
-    others = [share.disk for share in group.shares if share.fragment != fragment]
-    held = Counter(where for disk in others for where in around(view, group, disk))
-    withdrawn = (move.share.disk for move in group.moves if move.withdrawn)
-    taken = {view.disk_domain(disk) for disk in (*others, *withdrawn)}
-    for disk, place in view.places.items():
-        near = (place.site, place.row.disk.tier) == (group.site, group.tier) and place.domain
-        if (
-            near
-            and place.disk_domain not in taken
-            and all(held[where] < most[where[0]] for where in around(view, group, disk))
-            and view.can_take(disk, given[disk] + size)
-        ):
+    taken = {view.disk_domain(s.disk) for s in group.shares if s.fragment != fragment}
+    taken |= {view.disk_domain(move.share.disk) for move in group.moves if move.withdrawn}
+    homes = (disk.instance for disk in group.members if view.condition(disk) != "gone")
+    for disk in _in_service(view, group, next(homes, group.owner)):
+        if view.has_free(disk, size + extra) and view.disk_domain(disk) not in taken:
             yield disk
 
 
-def beside(view: Snapshot, group: GroupRow, others: Iterable[DiskId], disk: DiskId) -> list[int]:
-    """Return how many of the `others` share each level with a disk, outermost first."""
-    held = Counter(where for each in others for where in around(view, group, each))
-    return [held[where] for where in around(view, group, disk)]
+def roomy_disks(
+    view: Snapshot,
+    group: GroupRow,
+    fragment: int,
+    most: Mapping[str, int] | None = None,
+    extra: int = 0,
+) -> Iterator[DiskId]:
+    """Yield those of the free disks that keep the group's limits, or the `most` that is given."""
+    held, most = _held_by_others(view, group, fragment), most or limits(view, group)
+    for disk in free_disks(view, group, fragment, extra):
+        if all(held[where] < most[where[0]] for where in around(view, group, disk)):
+            yield disk
+
+
+def relief(
+    view: Snapshot, group: GroupRow, fragment: int, disk: DiskId, where: Where
+) -> DiskId | None:
+    """Return a disk that, in place of a member's `disk`, would not crowd `where` or its like.
+
+    A rack around it that is crowded too may stay so, but none may get fuller than that (L7).
+    """
+    held, most = _held_by_others(view, group, fragment), limits(view, group)
+    for outer in takewhile(where.__ne__, around(view, group, disk)):
+        most[outer[0]] = max(most[outer[0]], held[outer] + 1)
+    return next(roomy_disks(view, group, fragment, most), None)
+
+
+def _held_by_others(view: Snapshot, group: GroupRow, fragment: int) -> Counter[Where]:
+    return held_by(view, group, (each.disk for each in group.shares if each.fragment != fragment))
+
+
+def _in_service(view: Snapshot, group: GroupRow, home: str | None) -> Iterator[DiskId]:
+    for disk in view.serving(group.site, group.tier):
+        if view.places[disk].domain if group.layout == "spread" else disk.instance == home:
+            yield disk
 
 
 def named(where: Where) -> str:

@@ -8,7 +8,8 @@ Nothing is fenced: a put or a repair may reach the disks long after its process 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 
@@ -106,7 +107,7 @@ class ModelStore:
             for share in location.shares:
                 self._located.setdefault((name, share), location)
             share = sorted(location.shares, key=attrgetter("serial"))[pick % len(location.shares)]
-            self._blocks[share].pop(next(_labels(location, share))[0], None)
+            self._blocks[share].pop(next(iter(_stripes(location))), None)
             self.send(events.Damaged(self._located[name, share], (share,)))
 
     def work(self, amount: int | None) -> None:
@@ -222,7 +223,7 @@ class ModelStore:
         self._blocks[share] = {at: label for at, label in blocks if at[1] < getattr(extents, at[0])}
 
     def _write(self, location: actions.Location, share: Share, trouble: float) -> bool:
-        held, labels = self._extents.get(share, Extents()), dict(_labels(location, share))
+        held, labels = self._extents.get(share, Extents()), _labels(location, share)
         if self._rng.random() < trouble or any(at[1] >= getattr(held, at[0]) for at in labels):
             return False
         self._blocks[share].update(labels)
@@ -230,7 +231,7 @@ class ModelStore:
 
     def _intact(self, location: actions.Location, share: Share | None) -> bool:
         stored = self._blocks.get(share, {}) if share else {}
-        return bool(share and dict(_labels(location, share)).items() <= stored.items())
+        return bool(share and _labels(location, share).items() <= stored.items())
 
     def _read(self, location: actions.Location) -> bool:
         """Return whether a location can be decoded, and report its bad shares if it cannot."""
@@ -248,14 +249,19 @@ def _targets(action: actions.Location) -> tuple[Share, ...]:
     return action.targets if isinstance(action, actions.Repair) else action.shares
 
 
-def _labels(location: actions.Location, share: Share) -> Iterator[tuple[Block, Label]]:
-    tier = location.tier
+def _labels(location: actions.Location, share: Share) -> dict[Block, Label]:
+    id_, fragment = location.row.id, share.fragment
+    return {block: (id_, fragment, stripe) for block, stripe in _stripes(location).items()}
+
+
+@lru_cache(maxsize=1 << 6)
+def _stripes(location: actions.Location) -> dict[Block, int]:
+    """Return the blocks that an object has on every member, each with its stripe."""
+    tier, stripes = location.tier, dict[Block, int]()
     for stripe in range(location.stripes):
         shard = -(-location.stripe_length(stripe) // tier.scheme.k)
         for span in location.spans(stripe, 0, shard + HEADER_BYTES):
             block = tier.large_block if span.block_class == "large" else tier.small_block
             for offset in range(span.offset, span.offset + span.size, block):
-                yield (
-                    (span.block_class, span.extent, offset),
-                    (location.row.id, share.fragment, stripe),
-                )
+                stripes[span.block_class, span.extent, offset] = stripe
+    return stripes

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from placement.groups.rows import (
     BalanceRow,
     GroupRow,
     InstanceRow,
+    ObjectRow,
     PendingAllocationRow,
     QuarantinedBlocksRow,
     WaitingRow,
 )
-from placement.groups.shares import DiskId
-from placement.testing.cluster.limits import around, crowded, named, roomy_disks
+from placement.testing.cluster.limits import around, crowded, free_disks, named, relief
 from placement.testing.cluster.probes import has_room, writable
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.terms import site_and_domain
@@ -39,7 +39,7 @@ def check_rest(view: Snapshot) -> Iterator[Violation]:
             yield Violation("S4", f"blocks of drained group {rest.group} are still withheld")
     for write in view.all(WaitingRow):
         yield Violation("S7", f"write {write.id} got neither room nor NoRoom")
-    occupied, given = {row.group for row in view.objects.values()}, view.given()
+    occupied = {row.group for row in view.objects.values()}
     for group in view.groups.values():
         name = f"group {group.id}"
         if group.state in ("new", "draining"):
@@ -62,18 +62,23 @@ def check_rest(view: Snapshot) -> Iterator[Violation]:
         elif group.state == "sealed" and group.id not in occupied:
             yield Violation("S4", f"{name} is sealed and empty")
         else:
-            yield from _check_members(view, group, given)
+            yield from _check_members(view, group)
             yield from _check_exposure(view, group)
-    whole = {row.id for row in view.stored if view.spare(row) >= 0}
     for stored in view.stored:
         group = view.groups[stored.group]
-        held = {share.fragment for share in group.shares if share.serial in stored.held}
-        lacking = [d for i, d in enumerate(group.members) if not (i in held or view.leaving(d))]
-        lacking = [disk for disk in lacking if disk not in view.stranded(group)]
-        if lacking and group.owner and stored.id in whole:
-            yield Violation("Q2", f"{stored.key} was never rebuilt on {lacking[0]}")
+        if group.owner and not {*stored.held}.issuperset(group.serials):
+            yield from _check_rebuilt(view, group, stored)
     for group_id in view.spaces.keys() - view.groups.keys():
         yield Violation("S4", f"the space of drained group {group_id} is still recorded")
+
+
+def _check_rebuilt(view: Snapshot, group: GroupRow, row: ObjectRow) -> Iterator[Violation]:
+    held = {share.fragment for share in group.shares if share.serial in row.held}
+    lacking = [d for i, d in enumerate(group.members) if not (i in held or view.leaving(d))]
+    lacking = [disk for disk in lacking if disk not in view.stranded(group)]
+    copies = (each for each in chain([row], view.stored) if each.id == row.id)
+    if lacking and any(view.spare(each) >= 0 for each in copies):
+        yield Violation("Q2", f"{row.key} was never rebuilt on {lacking[0]}")
 
 
 def check_copies(view: Snapshot) -> Iterator[Violation]:
@@ -124,29 +129,19 @@ def _has_disks_in(view: Snapshot, row: InstanceRow, tier: str) -> bool:
 def _check_exposure(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
     for where in crowded(view, group, group.members) if not group.moves else ():
         for fragment, disk in enumerate(group.members):
-            if where in around(view, group, disk) and view.condition(disk) != "gone":
-                for free in roomy_disks(view, group, fragment):
-                    yield Violation("L7", f"group {group.id} crowds {named(where)}; {free} is free")
-                    return
+            inside = where in around(view, group, disk) and view.condition(disk) != "gone"
+            if inside and (free := relief(view, group, fragment, disk, where)):
+                yield Violation("L7", f"group {group.id} crowds {named(where)}; {free} is free")
+                return
 
 
-def _check_members(view: Snapshot, group: GroupRow, given: Counter[DiskId]) -> Iterator[Violation]:
-    size = max(view.sizes[group.tier].joining, group.asked.total * view.sizes_of(group).extent)
+def _check_members(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
     moving = {move.share.fragment for move in group.moves if not move.withdrawn}
-    homes = [disk.instance for disk in group.members if view.condition(disk) != "gone"]
     for fragment, member in enumerate(group.members):
         if not view.leaving(member) or (fragment in moving and _is_needed(view, group, fragment)):
             continue
-        used = {view.disk_domain(s.disk) for s in group.shares if s.fragment != fragment}
-        used |= {view.disk_domain(move.share.disk) for move in group.moves if move.withdrawn}
-        for disk, place in view.places.items():
-            if group.layout == "spread":
-                near = place.site == group.site and bool(place.domain)
-            else:
-                near = disk.instance == next(iter(homes), group.owner)
-            near &= view.disks[disk].disk.tier == group.tier
-            if near and view.can_take(disk, given[disk] + size) and place.disk_domain not in used:
-                yield Violation("F1", f"{member} stays in group {group.id}, though {disk} is free")
-                return
+        if free := next(free_disks(view, group, fragment), None):
+            yield Violation("F1", f"{member} stays in group {group.id}, though {free} is free")
+            return
         if not group.shortage:
             yield Violation("F2", f"group {group.id} is degraded and does not say so")

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from placement._util.errors import require_kind, several
 from placement.groups import events
-from placement.groups.rows import ObjectRow, PauseRow, Row
+from placement.groups.rows import ObjectRow, PauseRow
 from placement.groups.shares import DiskId, Extents
 from placement.testing.cluster.checks import check_snapshot
 from placement.testing.cluster.faults import LONG_WAIT_S, Faults, one_of
@@ -23,6 +23,7 @@ from placement.testing.cluster.watched import WatchedCluster
 from placement.testing.violation import Violation
 
 LARGEST_OBJECT_IN_STRIPES = 5
+PERIOD = 4099  # An object's bytes repeat after so many: a prime, so its blocks still differ.
 
 
 class LifeSimulation:
@@ -35,7 +36,7 @@ class LifeSimulation:
         # The store's ids are its own affair, so each object has its own size to find its row by.
         self._sizes: set[int] = set()
         self._deleted: set[int] = set()
-        self._checked: list[Row] = []
+        self._checked: Snapshot | None = None
         self._view = Snapshot(store.cluster.rows())
 
     def apply(self, step: Step) -> list[Violation]:
@@ -70,7 +71,7 @@ class LifeSimulation:
         return Faults(self.store, self._view, self._oracle)
 
     def _look(self) -> None:
-        self._view = Snapshot(self.store.cluster.rows(), self._view)
+        self._view = self._view.followed_by(self.store.cluster.rows())
 
     def _settle(self) -> list[Violation]:
         self.store.work(None)
@@ -133,11 +134,11 @@ class LifeSimulation:
             self.store.send(events.DiskChanged(disk, "unreachable"))
 
     def _judge(self, picks: Iterable[int]) -> list[Violation]:
-        rows, found = self.store.cluster.rows(), self._broken_changes()
-        if rows != self._checked:
-            self._checked, self._view = rows, Snapshot(rows, self._view)
-            found += [*check_snapshot(self._view), *self._oracle.check(self._view)]
-        view = self._view
+        self._look()
+        view, found = self._view, self._broken_changes()
+        if view is not self._checked:
+            self._checked = view
+            found += [*check_snapshot(view), *self._oracle.check(view)]
         in_reach = {row.size for row in view.stored if view.reachable(row) >= view.k(row)}
         exempt = {row.size for row in view.stored} - in_reach | self._oracle.ruined
         if names := [name for name, data in self.acknowledged.items() if len(data) not in exempt]:
@@ -214,7 +215,7 @@ class LifeSimulation:
         self._puts += 1
         self._sizes.add(size)
         name = f"object-{self._puts}"
-        data = random.Random(name).randbytes(size)
+        data = (random.Random(name).randbytes(PERIOD) * (size // PERIOD + 1))[:size]
         self.store.put(name, data, lambda: self.acknowledged.update({name: data}))
         return name
 

@@ -33,7 +33,6 @@ from placement.topology.positions import Position
 from placement.topology.tiers import Tier
 
 Kind = TypeVar("Kind")
-_FRAME = SettingsRow, TierRow, InstanceRow, DiskRow
 
 
 class _Place(NamedTuple):
@@ -61,22 +60,27 @@ def _place(host: InstanceRow, row: DiskRow) -> _Place:
 class Snapshot:
     """A cluster's rows, sorted by type.
 
-    While the settings, tiers, instances and disks stay as they were in an `earlier` snapshot, so do
-    the disks' places, and the verdict on each group whose own row is the same.
+    One that follows from another shares with it all that the change leaves alone: the disks'
+    places, and the verdict on each group, while the settings and the topology stay as they are.
     """
 
-    def __init__(self, rows: Iterable[Row], earlier: Snapshot | None = None) -> None:
+    def __init__(self, rows: Iterable[Row]) -> None:
         self._rows: dict[type, dict[str, Any]] = {kind: {} for kind in ROW_TYPES}
         for row in rows:
             self._rows[type(row)][row.key] = row
-        if earlier and all(earlier._rows[kind] == self._rows[kind] for kind in _FRAME):
-            vars(self).update(vars(earlier), _rows=self._rows)
-            self._read((GroupRow, SpaceRow, ObjectRow))
-        else:
-            self._read(ROW_TYPES)
+        self._read(ROW_TYPES)
+
+    def followed_by(self, rows: Iterable[Row]) -> Snapshot:
+        """Return the snapshot of a later state, from all of its rows."""
+        old = {key: row for of_kind in self._rows.values() for key, row in of_kind.items()}
+        changes: dict[str, Row | None] = {}
+        for row in rows:
+            if (was := old.pop(key := row.key, None)) is not row and was != row:
+                changes[key] = row
+        return self.changed(changes | dict.fromkeys(old)) if changes or old else self
 
     def changed(self, rows: Mapping[str, Row | None]) -> Snapshot:
-        """Return the snapshot after an outcome's `rows`. It shares all that they leave alone."""
+        """Return the snapshot after an outcome's `rows`."""
         after, copies = Snapshot.__new__(Snapshot), {}
         for key, row in rows.items():
             kind = type(row) if row else next(k for k in ROW_TYPES if key in self._rows[k])
@@ -91,6 +95,7 @@ class Snapshot:
         return after
 
     def _read(self, kinds: Collection[type]) -> None:
+        self._given: Counter[DiskId] | None = None
         if SettingsRow in kinds:
             self.settings = next(iter(self.all(SettingsRow)), SettingsRow((), 0, ()))
             self.sound_groups: dict[int, GroupRow] = {}
@@ -101,7 +106,7 @@ class Snapshot:
         if SpaceRow in kinds:
             self.spaces = {row.group: row for row in self.all(SpaceRow)}
         if ObjectRow in kinds:
-            self.objects = dict(self._rows[ObjectRow])  # By key.
+            self.objects: dict[str, ObjectRow] = self._rows[ObjectRow]  # By key.
             self.stored = [r for r in self.all(ObjectRow) if r.state != "writing" and not r.deleted]
 
     def _read_topology(self) -> None:
@@ -118,6 +123,7 @@ class Snapshot:
             self.places[disk] = place if place and same else _place(host, row)
         self.sound_groups = {}
         self._enclosures: dict[tuple[str, str], Enclosures] = {}
+        self._serving: dict[tuple[str, str], list[DiskId]] = {}
 
     def enclosures(self, site: str, tier: str) -> Enclosures:
         """Return each instance domain that ever had the tier's disks, with the racks around it."""
@@ -126,6 +132,17 @@ class Snapshot:
             domains = {p.domain for p in places if (p.site, p.row.disk.tier) == (site, tier)}
             self._enclosures[site, tier] = enclosures(domains)
         return self._enclosures[site, tier]
+
+    def serving(self, site: str, tier: str) -> list[DiskId]:
+        """Return the disks that are within reach and not draining."""
+        if (site, tier) not in self._serving:
+            self._serving[site, tier] = [
+                disk
+                for disk, at in self.places.items()
+                if (at.site, at.row.disk.tier, at.condition) == (site, tier, "here")
+                and not self.leaving(disk)
+            ]
+        return self._serving[site, tier]
 
     def domains_at(self, site: str, position: Position) -> set[Labels]:
         """Return the domains of the instances that have held a disk position."""
@@ -148,11 +165,10 @@ class Snapshot:
     def leaving(self, disk: DiskId) -> bool:
         return self.condition(disk) == "gone" or self.disks[disk].disk.state == "draining"
 
-    def can_take(self, disk: DiskId, total: int) -> bool:
-        """Whether a disk is in service, has refused nothing, and can give groups `total` bytes."""
+    def has_free(self, disk: DiskId, size: int) -> bool:
+        """Whether a disk has refused nothing, and can give groups that many bytes more."""
         row = self.disks[disk]
-        serves = self.condition(disk) == "here" and not self.leaving(disk)
-        return serves and row.limit is None and row.disk.size - row.disk.used >= total
+        return row.limit is None and row.disk.size - row.disk.used - self.given()[disk] >= size
 
     def holders(self, row: ObjectRow) -> list[DiskId]:
         """Return the members that have a good fragment of an object and are not gone."""
@@ -189,7 +205,9 @@ class Snapshot:
 
     def given(self) -> Counter[DiskId]:
         """Return the bytes that each disk has been asked for and has not given back."""
-        given: Counter[DiskId] = Counter()
+        if self._given is not None:
+            return self._given
+        given = self._given = Counter[DiskId]()
         for group in self.groups.values():
             size = group.asked.total * self.sizes_of(group).extent
             for disk in (*group.members, *[move.share.disk for move in group.moves]):

@@ -8,12 +8,12 @@ from typing import get_args
 
 from attrs import evolve
 
-from placement.groups.events import Event, HandOver
+from placement.groups.events import Event
 from placement.groups.rows import FreeBlocksRow, Row, SpaceRow, listing_of
 from placement.groups.running import Cluster, Outcome
 from placement.groups.shares import BlockClass
 from placement.groups.stores import ObjectStore, scan
-from placement.testing.cluster.changes import check_succession
+from placement.testing.cluster.changes import History
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.violation import Violation
 
@@ -25,7 +25,7 @@ class WatchedCluster(Cluster):
         super().__init__(rows, objects)
         self._objects = objects
         self.violations: list[Violation] = []
-        self._view = Snapshot(self.rows())
+        self._history = History(Snapshot(self.rows()))
 
     def rows(self) -> list[Row]:
         """Return every row, with those in a store of `objects`, since the checkers need them."""
@@ -48,9 +48,8 @@ class WatchedCluster(Cluster):
 
     def _judge(self, event: Event, outcome: Outcome, alone: bool) -> Outcome:
         if rows := outcome.rows:
-            before, self._view = self._view, self._view.changed(rows)
             self.violations += (
                 evolve(each, message=f"{each.message}, on {type(event).__name__}")
-                for each in check_succession(before, self._view, alone, type(event) is HandOver)
+                for each in self._history.check(self._history.view.changed(rows), event, alone)
             )
         return outcome

@@ -13,8 +13,10 @@ from attrs import evolve, frozen
 from placement.testing.terms import (
     Enclosures,
     Labels,
+    Where,
     enclosures,
     limit_of,
+    most_members,
     plain,
     site_and_domain,
     sizes_of,
@@ -24,7 +26,7 @@ from placement.topology.tiers import Tier
 from placement.topology.values import Disk, Instance, Topology
 
 
-@frozen
+@frozen(eq=False)
 class DiskFacts:
     """One disk. `off_reason` says why it is unavailable (F3), or is `None`."""
 
@@ -65,6 +67,7 @@ class DiskFacts:
 
 
 Disks = Sequence[DiskFacts]
+Racks = dict[tuple[Where, ...], dict[Labels, list[DiskFacts]]]
 
 
 @frozen(slots=False)
@@ -122,22 +125,34 @@ class PoolFacts:
     @cached_property
     def limits(self) -> dict[Labels, int]:
         """The most members that each instance domain may hold, whatever its health."""
-        return self.limits_among(self.disks)
+        counts = Counter(domain for domain, _ in dict.fromkeys(d.disk_domain for d in self.disks))
+        return {domain: min(self.domain_limit, count) for domain, count in counts.items()}
 
     @cached_property
-    def limits_now(self) -> dict[Labels, int]:
-        """The most members that each instance domain can hold on available disks."""
-        return self.limits_among(disk for disk in self.disks if disk.available)
+    def some_domains(self) -> Racks:
+        """Each rack's first domains: all of them, or more than one group can be in."""
+        return self._some_domains(self.as_built.disks)
+
+    @cached_property
+    def some_available_domains(self) -> Racks:
+        return self._some_domains(disk for disk in self.disks if disk.available)
+
+    def _some_domains(self, disks: Iterable[DiskFacts]) -> Racks:
+        racks: Racks = {}
+        for disk in (disk for disk in disks if disk.domain):
+            domains = racks.setdefault(self.rack_of(disk.domain), {})
+            if disk.domain in domains or len(domains) <= self.width:
+                domains.setdefault(disk.domain, []).append(disk)
+        return racks
+
+    def rack_of(self, domain: Labels) -> tuple[Where, ...]:
+        return tuple(self.around[domain][:-1])
 
     @cached_property
     def as_built(self) -> PoolFacts:
         """The disks that chains are planned on: these, and the vacant ones that have a domain."""
         disks = self.disks + tuple(disk for disk in self.vacancies if disk.domain)
         return evolve(self, disks=disks, vacancies=())
-
-    def limits_among(self, disks: Iterable[DiskFacts]) -> dict[Labels, int]:
-        counts = Counter(domain for domain, _ in dict.fromkeys(disk.disk_domain for disk in disks))
-        return {domain: min(self.domain_limit, count) for domain, count in counts.items()}
 
     @cached_property
     def around(self) -> Enclosures:
@@ -157,7 +172,7 @@ class PoolFacts:
         given = [named[label] for label in inner if label in named]
         return min(given + [self.m] * (not inner or inner[-1] not in named))
 
-    @property
+    @cached_property
     def in_rounds(self) -> bool:
         return not self.labels or self.labels[-1] not in dict(self.tier.max_members)
 
@@ -195,19 +210,8 @@ class PoolFacts:
         return limits
 
     def most_members(self, disks: Iterable[DiskFacts], limits: dict[str, int]) -> int:
-        """Count the members that these disks could take. The limits nest, so greed is exact."""
-        held: Counter[object] = Counter()
-        taken = set()
-        for disk in disks:
-            levels = self.around.get(disk.domain)
-            if (
-                levels
-                and disk.disk_domain not in taken
-                and all(held[at] < limits[at[0]] for at in levels)
-            ):
-                taken.add(disk.disk_domain)
-                held.update(levels)
-        return len(taken)
+        places = ((disk.disk_domain, self.around[disk.domain]) for disk in disks if disk.domain)
+        return most_members(places, limits, self.width)
 
     def _limits_with(self, held_to_m: Sequence[str]) -> dict[str, int]:
         return {x: limit_of(self.tier, x, x == self.labels[-1], held_to_m) for x in self.labels}

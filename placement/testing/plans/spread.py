@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterator
 
 from placement.testing.plans.facts import Disks, PoolFacts
 from placement.testing.terms import Labels
@@ -29,37 +28,42 @@ def domain_name(domain: Labels) -> str:
 
 
 def _uneven_rounds(pool: PoolFacts, disks: Disks) -> Broken:
-    limits = pool.as_built.limits
-    yield from _could_be_evener(pool, disks, limits, pool.label_limits, lambda old, new: True)
+    def others(_: Labels, __: int) -> Iterator[tuple[Labels, int]]:
+        for domains in pool.some_domains.values():
+            yield from ((domain, pool.as_built.limits[domain]) for domain in domains)
+
+    return _could_be_evener(pool, disks, pool.label_limits, others)
 
 
 def _unused_domain(pool: PoolFacts, disks: Disks) -> Broken:
     """A stand-in spreads the outer labels first, so it must prefer only a neighbouring domain."""
-    unused = {domain: 1 for domain in pool.limits_now if domain}
 
-    def beside(old: Labels, new: Labels) -> bool:
+    def others(domain: Labels, members: int) -> Iterator[tuple[Labels, int]]:
         # Planned members stay, and the stand-in for one of them may go to another rack.
-        has_stand_in = sum(disk.domain == old for disk in disks) > pool.rounds
-        one_rack = len({tuple(path[:-1]) for path in pool.around.values()}) == 1
-        return one_rack or (has_stand_in and pool.around[old][:-1] == pool.around[new][:-1])
+        if members > pool.rounds or len(pool.some_domains) == 1:
+            yield from ((d, 1) for d in pool.some_available_domains.get(pool.rack_of(domain), ()))
 
-    yield from _could_be_evener(pool, disks, unused, pool.label_limits_now, beside)
+    return _could_be_evener(pool, disks, pool.label_limits_now, others)
 
 
 def _could_be_evener(
     pool: PoolFacts,
     disks: Disks,
-    room: dict[Labels, int],
     limits: dict[str, int],
-    comparable: Callable[[Labels, Labels], bool],
+    others: Callable[[Labels, int], Iterator[tuple[Labels, int]]],
 ) -> Broken:
-    """Report a domain two members behind another, if no limit keeps a member from moving there."""
+    """Report a domain two members behind another, if no limit keeps a member from moving there.
+
+    Given a domain and its members, `others` yields those to compare, with the most they can hold.
+    """
     held = Counter(disk.domain for disk in disks if disk.domain)
     under = Counter(at for domain in held.elements() for at in pool.around[domain])
-    for (fullest, most), (domain, limit) in product(held.most_common(), room.items()):
-        if pool.in_rounds and domain and held[domain] < min(limit, most - 1):
-            joined = set(pool.around[domain]) - set(pool.around[fullest])
-            if comparable(fullest, domain) and all(under[at] < limits[at[0]] for at in joined):
+    for fullest, most in held.most_common():
+        for domain, room in others(fullest, most) if most > 1 and pool.in_rounds else ():
+            joined = (at for at in pool.around[domain] if at not in pool.around[fullest])
+            if held[domain] < min(room, most - 1) and all(
+                under[at] < limits[at[0]] for at in joined
+            ):
                 crowded, underused = domain_name(fullest), domain_name(domain)
                 yield "L3", f"has {most} members in {crowded} but {held[domain]} in {underused}"
                 return
