@@ -26,27 +26,28 @@ class Fill:
                     self._load[domain] += allocated
                     self._members[share.group][domain] += 1
                     self._member_bytes[share.group] = allocated
-        self._member = max(server.cluster.tier().member_bytes, *self._member_bytes.values())
+        self._member = server.cluster.tier().member_bytes
 
-    def _fill(self, domain: Path, members_more: float = 0) -> float:
-        return (self._load[domain] + members_more * self._member) / self._size[domain]
+    def _fill(self, domain: Path, bytes_more: int = 0) -> float:
+        return (self._load[domain] + bytes_more) / self._size[domain]
 
     def wide_spread(self) -> Broken:
         """All disks are within a member of one fill, except where the groups' spread parts them."""
+        member = max(self._member, *self._member_bytes.values())  # Earlier schemes' may be larger.
         # The disks of each domain that nothing inside it holds fuller than others, or emptier.
         may_fall, may_rise = ({domain: [domain] for domain in self._size} for _ in range(2))
         for domain in sorted(self._parts, key=len, reverse=True):
-            for number, parts in enumerate(self._alike(domain)):
+            for number, parts in enumerate(self._alike(domain, member)):
                 falling = may_fall[domain] = [disk for part in parts for disk in may_fall[part]]
                 rising = [disk for part in parts for disk in may_rise[part]]
                 if not number:
                     may_rise[domain] = rising
-                full = max(falling, key=lambda disk: self._fill(disk, -1))
-                empty = min(rising, key=lambda disk: self._fill(disk, 1))
-                if self._fill(full, -1) > self._fill(empty, 1):
+                full = max(falling, key=lambda disk: self._fill(disk, -member))
+                empty = min(rising, key=lambda disk: self._fill(disk, member))
+                if self._fill(full, -member) > self._fill(empty, member):
                     yield "F9", f"after Balance, {self._told(full)} and {self._told(empty)}"
 
-    def _alike(self, domain: Path) -> Iterator[list[Path]]:
+    def _alike(self, domain: Path, member: int) -> Iterator[list[Path]]:
         """Yield a domain's parts, the fullest first, in sets that could be equally full.
 
         A set ends where the parts up to it have no more than they must, if each group's members
@@ -61,19 +62,20 @@ class Fill:
                 size * (n // len(parts) * stop + max(0, n % len(parts) - (len(parts) - stop)))
                 for n, size in sizes.items()
             )
-            if sum(self._load[part] - self._member for part in parts[:stop]) <= least:
+            if sum(self._load[part] - member for part in parts[:stop]) <= least:
                 yield parts[start:stop]
                 start = stop
 
     def moves_left(self) -> Broken:
         """No member could even out two disks that are far apart, and leave its group as wide."""
+        near = 2 * self._member
         hosts = (disks for domain, disks in self._parts.items() if len(domain) == 2)
         targets = [min(disks, key=self._fill) for disks in hosts]
-        targets.sort(key=lambda disk: self._fill(disk, 2))
+        targets.sort(key=lambda disk: self._fill(disk, near))
         for group, held in self._members.items():
             for source in (domain for domain in held if domain not in self._parts):
                 for target in targets:
-                    if self._fill(source, -2) <= self._fill(target, 2):
+                    if self._fill(source, -near) <= self._fill(target, near):
                         break
                     levels = zip(_with_outer(source), _with_outer(target), strict=True)
                     if all(old == new or held[new] < held[old] for old, new in levels):
