@@ -4,9 +4,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from math import ceil
+from operator import attrgetter
 from typing import Annotated
-
-from rich.cells import cell_len, set_cell_size
 
 import placement
 from placement._util.order import grouped
@@ -15,11 +14,12 @@ from placement._util.wording import counted, some_of
 from placement.cli.app import exit_if_refused
 from placement.cli.inputs import read_topology
 from placement.cli.options import AsJson, TopologyFile, option
-from placement.cli.terminal import WIDTH, echo, print_json, print_section, say
+from placement.cli.terminal import WIDTH, echo, padded, print_json, print_section, say, width_of
 from placement.groups.values import Group, Plan, Refusal, Survival
 from placement.topology import Scheme, Topology
 
 LINES_ON_A_TERMINAL = 24
+_PLACE = attrgetter("site", "tier")
 _DATA, _PARITY = "  data    ", "  parity  "
 
 
@@ -45,7 +45,7 @@ def command(
 
 
 def _print_plan(topology: Topology, plan: Plan) -> None:
-    places = grouped(plan.groups, lambda group: (group.site, group.tier))
+    places = grouped(plan.groups, _PLACE)
     _print_summary(topology, plan, places)
     print_section("Refused", map(_refusal, plan.refusals))
     print_section(
@@ -65,6 +65,7 @@ def _print_summary(
     for instance in topology.live_instances:
         for disk in instance.disks:
             sizes[instance.site, disk.tier].append(disk.size)
+    survival = grouped(plan.survival, _PLACE)
     if len(topology.sites) > 1:
         echo("Each site keeps its own full copy; what follows is about one copy.")
     for (site, tier), disks in sorted(sizes.items()):
@@ -75,8 +76,7 @@ def _print_summary(
             owners = counted(len({group.owner for group in groups}), "owner")
             off = sum(group.asymmetric for group in groups)
             sentences[0] += f"; {owners}, {counted(len(groups), 'group')}, {off:,} asymmetric"
-            labels = [each for each in plan.survival if (each.site, each.tier) == (site, tier)]
-            sentences += _survival(labels, scheme.m, len(groups))
+            sentences += _survival(survival.get((site, tier), []), scheme.m, len(groups))
         say(f"{site}/{tier}: {scheme}, {layout}", hang="  ")
         say(*sentences, indent="  ", hang="  ")
 
@@ -102,7 +102,7 @@ def _refusal(refusal: Refusal) -> str:
 def _print_groups(groups: list[Group], scheme: Scheme) -> None:
     digits = len(str(scheme.width - 1))
     members = [_member_cells(group, digits) for group in groups]
-    cell_width = max(cell_len(cell) for cells in members for cell in cells) + 2
+    cell_width = max(width_of(cell) for cells in members for cell in cells) + 2
     most_columns = max(1, (WIDTH - len(_PARITY) + 2) // cell_width)
     # Rows of equal length read better than full rows and a short one.
     columns = ceil(scheme.k / ceil(scheme.k / most_columns))
@@ -132,5 +132,5 @@ def _member_cells(group: Group, digits: int) -> list[str]:
 
 def _rows(title: str, cells: list[str], columns: int, cell_width: int) -> Iterator[str]:
     for first in range(0, len(cells), columns):
-        row = "".join(set_cell_size(cell, cell_width) for cell in cells[first : first + columns])
+        row = "".join(padded(cell, cell_width) for cell in cells[first : first + columns])
         yield ((" " * len(title) if first else title) + row).rstrip()

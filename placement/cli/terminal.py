@@ -34,7 +34,7 @@ def say(*sentences: str, indent: str = "", hang: str = "") -> None:
         first, *words = re.split(" (?!#[0-9])", _printable(sentence))
         lines.append(indent + first)
         for word in words:
-            if _width(f"{lines[-1]} {word}") <= WIDTH:
+            if width_of(f"{lines[-1]} {word}") <= WIDTH:
                 lines[-1] += f" {word}"
             else:
                 lines.append(indent + hang + word)
@@ -64,12 +64,8 @@ def print_table(
     columns = []
     for header, *values in zip(headers, *rows, strict=True):
         cells = [_printable(str(value)) for value in (header, *values)]
-        widths = list(map(_width, cells))
-        widest = max(widths)
-        pad = str.rjust if header in right else str.ljust
-        column = [
-            pad(cell, widest + len(cell) - width) for cell, width in zip(cells, widths, strict=True)
-        ]
+        widest = max(map(width_of, cells))
+        column = [padded(cell, widest, header in right) for cell in cells]
         columns.append([column[0], "-" * widest, *column[1:]])
     tables = [columns[: keys + 1]]
     for column in columns[keys + 1 :]:
@@ -102,7 +98,13 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
-def _width(text: str) -> int:
+def padded(text: str, width: int, right: bool = False) -> str:
+    spaces = " " * (width - width_of(text))
+    return spaces + text if right else text + spaces
+
+
+def width_of(text: str) -> int:
+    """Return the columns that the text takes on a terminal."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len

@@ -32,15 +32,22 @@ def replication_factor(topology: Topology) -> int:
 
 def instance_positions(topology: Topology) -> list[Position]:
     """Return each instance's position, in the order of `topology.instances` (P1)."""
+    return _positions(topology, topology.instances)
+
+
+def _positions(topology: Topology, instances: Sequence[Instance]) -> list[Position]:
+    """Return the positions of all the instances of one or more sites."""
     numbered = len(topology.sites) == 1 and replication_factor(topology) > 1
     # Two live replicas on one site are told apart by number, however many sites there are.
-    replicas = Counter((each.site, each.replicaset) for each in topology.live_instances)
+    replicas = Counter(
+        (each.site, each.replicaset) for each in instances if each.state != "expelled"
+    )
     return [
         Position(
             each.replicaset,
             each.number if numbered or replicas[each.site, each.replicaset] > 1 else None,
         )
-        for each in topology.instances
+        for each in instances
     ]
 
 
@@ -52,11 +59,11 @@ def holders(
     A position with no live instance has the instance that was expelled from it (P3).
     A running cluster passes the `positions` that its instances were given when they joined.
     """
-    entries = [
-        entry
-        for entry in zip(positions or instance_positions(topology), topology.instances, strict=True)
-        if entry[1].site == site
-    ]
+    instances: Sequence[Instance] = topology.instances
+    if not positions:
+        instances = [instance for instance in instances if instance.site == site]
+        positions = _positions(topology, instances)
+    entries = [entry for entry in zip(positions, instances, strict=True) if entry[1].site == site]
     # `dict` keeps a position's last entry: the live instance, or the expelled one that sorts last.
     entries.sort(
         key=lambda entry: (

@@ -41,6 +41,6 @@ def render(topology: Topology, found: ReportAnswers, title: str) -> str:
         survived=[kind for kind in kinds if kind not in fatal and found.sweep.groups],
         fatal=[kind for kind in kinds if kind in fatal],
         inventory=pictures.inventory(topology),
-        disks_by_domain=[pictures.disks_by_domain(topology, tier) for tier in found.capacity.tiers],
+        disks_by_domain=list(pictures.disks_by_domain(topology, found.capacity.tiers)),
         grids=pictures.grids(topology),
     )

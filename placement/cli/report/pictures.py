@@ -1,7 +1,7 @@
 """Lays out the report's pictures: disks by failure domain, and groups on a grid."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
@@ -47,10 +47,6 @@ def domain_name(instance: Instance) -> str:
     return " ".join(value for _, value in pairs) or instance.name
 
 
-def _domain_names(topology: Topology) -> dict[str, str]:
-    return {instance.name: domain_name(instance) for instance in topology.live_instances}
-
-
 def inventory(topology: Topology) -> TextTable:
     """List the failure domains, with one row for those that have the same disks."""
     domains = grouped(topology.live_instances, lambda each: (each.site, domain_name(each)))
@@ -75,26 +71,33 @@ def inventory(topology: Topology) -> TextTable:
     return TextTable(headers, rows, ("domains", "instances in each"))
 
 
-def disks_by_domain(topology: Topology, tier: TierCapacity) -> list[tuple[str, list[DiskSpace]]]:
-    """Return a tier's disks by failure domain."""
-    domains = _domain_names(topology)
-    found = grouped(tier.disks, lambda each: domains[each.disk.instance])
-    return sorted(found.items(), key=lambda entry: natural_key(entry[0]))
+def disks_by_domain(
+    topology: Topology, tiers: Sequence[TierCapacity]
+) -> Iterator[list[tuple[str, list[DiskSpace]]]]:
+    """Yield each tier's disks by failure domain."""
+    domains = {instance.name: domain_name(instance) for instance in topology.live_instances}
+    for tier in tiers:
+        found = grouped(tier.disks, lambda each: domains[each.disk.instance])
+        yield sorted(found.items(), key=lambda entry: natural_key(entry[0]))
 
 
 def grids(topology: Topology) -> list[GroupGrid]:
     """Picture the first groups of every tier and site that has any."""
     planned = plan(topology, groups=_GROUPS_PER_CHAIN).groups
     places = grouped(planned, lambda group: (group.site, group.tier))
-    return [_grid(topology, groups) for _, groups in sorted(places.items())]
+    sites = grouped(topology.live_instances, lambda instance: instance.site)
+    return [
+        _grid(sites[site], groups, topology.tier(tier).scheme.k)
+        for (site, tier), groups in sorted(places.items())
+    ]
 
 
-def _grid(topology: Topology, groups: Sequence[Group]) -> GroupGrid:
-    site, tier, domains = groups[0].site, groups[0].tier, _domain_names(topology)
+def _grid(instances: Sequence[Instance], groups: Sequence[Group], k: int) -> GroupGrid:
+    site, tier = groups[0].site, groups[0].tier
+    domains = {instance.name: domain_name(instance) for instance in instances}
     bays = {
         Member(instance.name, disk.name): disk.subdomain
-        for instance in topology.live_instances
-        if instance.site == site
+        for instance in instances
         for disk in instance.disks
         if disk.tier == tier
     }
@@ -121,7 +124,6 @@ def _grid(topology: Topology, groups: Sequence[Group]) -> GroupGrid:
     heads: dict[str, list[str]] = {}
     for name, disk in ordered:
         heads.setdefault(name, []).append(disk.disk if disk else "")
-    k = topology.tier(tier).scheme.k
 
     def cell(group: Group, column: tuple[str, Member | None]) -> GridCell | None:
         here = [i for i, member in enumerate(group.members) if column_of[member] == column]
