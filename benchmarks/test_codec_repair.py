@@ -11,8 +11,8 @@ DATA = random.Random(0).randbytes(1 << 20)
 
 
 class Stored:
-    def __init__(self, codec):
-        self.codec, self.fragments, self.bytes_read = codec, codec.encode(DATA), 0
+    def __init__(self, codec, size=None):
+        self.codec, self.fragments, self.bytes_read = codec, codec.encode(DATA[:size]), 0
         self.manifest = erasure.Manifest.of(erasure.read_header(self.fragments[0])[0])
 
     def read(self, index, offset, size):
@@ -68,3 +68,18 @@ def test_repair_time(race, k, m, matrix):
     left = stored.fragments[1 : k + 1]
     peers = {"our rebuild from k in memory": (lambda: stored.codec.rebuild(left, [0]), None)}
     race("repair, 1 MiB", f"{k}+{m} {stored.codec.matrix}", lambda: stored.repair(0), peers)
+
+
+@pytest.mark.parametrize("size", [4 << 10, 1 << 20])
+@pytest.mark.parametrize("matrix", [None, "less"])
+def test_partial_sums_time(race, matrix, size):
+    stored = Stored(Codec(10, 4, matrix), size)
+    codec, manifest = stored.codec, stored.manifest
+    plan = erasure.plan_sums(codec, 0, [str(i % 4) for i in range(14)])
+
+    def by_sums():
+        sums = {s: erasure.partial_sum(codec, manifest, stored.read, plan, s) for s in plan.senders}
+        return erasure.add_sums(codec, manifest, plan, sums)
+
+    peers = {"our repair_fragment": (lambda: stored.repair(0), None)}
+    race("all partial sums, and adding them", f"10+4 {codec.matrix}, {size:,} B", by_sums, peers)

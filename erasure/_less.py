@@ -28,6 +28,7 @@ class Less:
         sets = [z for z, size in enumerate(sizes) for _ in range(size)]
         places = [place for first in range(a + 1) for place in range(first, n, a + 1)]
         self.locators = [power(generator, places[i] * a + s) for i in range(n) for s in range(a)]
+        self._powers = [bytes(power(x, t) for t in range(m)) for x in self.locators]
         self.layers = [
             [
                 i * a + s
@@ -40,8 +41,8 @@ class Less:
 
     def weights(self, layers: Sequence[Collection[int]], sub_block: int) -> bytes:
         """The sub-block's weight in each of the m equations of each layer."""
-        powers = bytes(power(self.locators[sub_block], t) for t in range(self.m))
-        return b"".join(powers if sub_block in layer else bytes(self.m) for layer in layers)
+        powers, zeros = self._powers[sub_block], bytes(self.m)
+        return b"".join(powers if sub_block in layer else zeros for layer in layers)
 
     def solve(self, layers: Sequence[list[int]], known: Collection[int]) -> LayerStep:
         """The step that gives the rest of these layers, which must be m sub-blocks for each."""

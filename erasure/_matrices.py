@@ -31,7 +31,8 @@ def _times(factor: int) -> bytes:
 def _weighted_sum(weights: Iterable[int], rows: Sequence[bytes]) -> bytes:
     total = 0
     for weight, row in zip(weights, rows, strict=True):
-        total ^= int.from_bytes(row.translate(_times(weight)), "big")
+        if weight:
+            total ^= int.from_bytes(row.translate(_times(weight)), "big")
     return total.to_bytes(len(rows[0]), "big")
 
 
