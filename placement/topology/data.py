@@ -18,6 +18,7 @@ from placement.topology.values import Disk, Instance, Topology
 VERSION = 1
 Value = TypeVar("Value")
 Reader = Callable[[Any], Any]
+_NULLS = ("null", "~")  # These come as text, since they may also be names.
 _DEFAULTS: dict[type, dict[str, object]] = {
     kind: {field.name: field.default for field in attrs.fields(kind)}
     for kind in (Tier, Instance, Disk)
@@ -122,7 +123,7 @@ def _suggest(key: str, known: Collection[str]) -> str:
 
 
 def _list_of(read: Reader, data: object) -> list[Any]:
-    if data in ("null", "~"):
+    if data in _NULLS:
         return []
     if not isinstance(data, list | tuple):
         raise InputError(f"expected a list, each item after a dash, not {_describe(data)}")
@@ -142,7 +143,7 @@ def _state(data: object) -> str:
 
 
 def _by_name(read: Reader, data: object) -> dict[str, Any]:
-    if data in ("null", "~"):
+    if data in _NULLS:
         return {}
     for key, item in _mapping(data).items():
         if item is None and ":" in _text(key):
@@ -153,7 +154,7 @@ def _by_name(read: Reader, data: object) -> dict[str, Any]:
 def _number(data: object) -> float | None:
     if isinstance(data, int | float):
         return data
-    if data in ("null", "~"):
+    if data in _NULLS:
         return None
     if isinstance(data, str) and re.fullmatch(r"[-+]?[0-9]{1,400}", data):
         return int(data)
@@ -184,7 +185,7 @@ def _tiers(defaults: dict[str, Any], data: Mapping[str, Any]) -> list[Tier]:
 
 
 def _tier(name: str, defaults: dict[str, Any], data: object) -> Tier:
-    settings = defaults | _record(_TIER, (), {} if data in (None, "null", "~") else data)
+    settings = defaults | _record(_TIER, (), {} if data in (None, *_NULLS) else data)
     if "scheme" not in settings:
         raise InputError("the tier needs a scheme, as in {scheme: 4+2}, here or under defaults")
     return Tier(name, **settings)
@@ -211,7 +212,7 @@ _TIER: dict[str, Reader] = {
     "scatter": _state,
     "code": _state,
     "small_block": _size,
-    "repair_reserve": lambda data: None if data in ("null", "~") else _size(data),
+    "repair_reserve": lambda data: None if data in _NULLS else _size(data),
 }
 _DISK: dict[str, Reader] = {
     "name": _text,
