@@ -30,6 +30,7 @@ def command(
     drain: Annotated[Domains, option("DOMAIN", "Hands its data over to other disks.")] = None,
     remove: Annotated[Domains, option("DOMAIN", "Leaves the topology, undrained.")] = None,
     fill: shared.Fill = None,
+    max_fill: shared.MaxFill = "100%",
     bandwidth: shared.Bandwidth = shared.BANDWIDTH,
     network: shared.Network = shared.NETWORK,
     scatter: shared.Scatter = None,
@@ -59,14 +60,18 @@ def command(
         return shared.with_settings(read_topology(path), scatter=scatter, code=code)
 
     topology, share = read(file), shared.fill_share(fill)
+    limit = shared.share("--max-fill", max_fill)
     rates = formatting.rates_words(*shared.rates(bandwidth, network))
     settings = shared.settings_lines(scatter=scatter, code=code)
+    if limit < 1:
+        settings.insert(0, f"Neither writes nor repairs take a disk over {limit * 100:.4g}% full.")
     if not (second or fail or offline or drain or remove):
         with shared.workers(jobs) as pool, progress("Failing each domain") as report:
             swept = sweep(
                 topology,
                 worst=worst,
                 fill=share,
+                max_fill=limit,
                 bandwidth=bandwidth,
                 network=network,
                 executor=pool,
@@ -88,6 +93,7 @@ def command(
             remove=remove or (),
             becomes=becomes,
             fill=share,
+            max_fill=limit,
             bandwidth=bandwidth,
             network=network,
             progress=report,
@@ -95,7 +101,7 @@ def command(
     if as_json:
         print_json(to_data(answer))
     else:
-        _print_change(answer, rates, settings)
+        _print_change(answer, rates, settings, limit)
     return exit_if_refused(answer.effect.refusals)
 
 
@@ -119,7 +125,7 @@ def _print_sweep(swept: "Sweep", rates: str, settings: list[str], sites: int) ->
     print_section("Refused", formatting.refusal_lines(swept.refusals))
 
 
-def _print_change(answer: "WhatIf", rates: str, settings: list[str]) -> None:
+def _print_change(answer: "WhatIf", rates: str, settings: list[str], max_fill: float) -> None:
     effect = answer.effect
     numeric = ("groups", *formatting.DAMAGE)
     rows = [
@@ -130,7 +136,8 @@ def _print_change(answer: "WhatIf", rates: str, settings: list[str]) -> None:
     echo()
     print_table(*space_text.change_table(answer.usable))
     echo()
-    say(f"{_assumptions(answer.holdings, rates)} {formatting.FULL_DISKS}", *settings)
+    space = "Space is for whole stripes." if max_fill < 1 else formatting.FULL_DISKS
+    say(f"{_assumptions(answer.holdings, rates)} {space}", *settings)
     notes = formatting.holding_warnings(answer.holdings)
     if effect.damage.lost:
         notes.append(f"The lost groups hold {format_size(effect.damage.lost_bytes)} of objects.")

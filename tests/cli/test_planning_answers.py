@@ -29,6 +29,7 @@ def ask(stripeplan):
     ("line", "message"),
     [
         ("capacity --max-fill 85", "did you mean --max-fill 85%?"),
+        ("what-if --max-fill 85", "did you mean --max-fill 85%?"),
         ("durability --afr 1.5", "did you mean --afr 1.5%?"),
         ("capacity --object-size 4M", "--object-size: '4M' is ambiguous"),
         ("what-if --bandwidth 100", "--bandwidth: '100' has no unit"),
@@ -89,6 +90,24 @@ def test_a_rebuild_past_the_fill_limit_is_said(ask):
     assert "does not fit under the fill limit" in ask(line, even("70%", "8TiB"))
     assert "does not fit" not in ask(line, even("40%", "8TiB"))
     assert "does not fit" not in ask("capacity --max-fill 85%", even("90%", "8TiB"))
+
+
+@pytest.mark.parametrize("line", ["what-if", "what-if --fail host=n1"])
+def test_what_if_keeps_repairs_under_the_fill_limit(ask, line):
+    limited, free = (ask(each, even("70%", "8TiB")) for each in (f"{line} --max-fill 85%", line))
+    assert "cannot be repaired in full" in limited
+    assert "take a disk over 85% full" in limited
+    assert "filled to the end" not in limited
+    assert "cannot be repaired" not in free
+    assert "take a disk over" not in free
+
+
+def test_what_if_starts_from_the_space_that_capacity_gives_under_the_same_limit(ask):
+    capacity, change = (
+        json.loads(ask(f"{line} --max-fill 85% --json", even("40%")))
+        for line in ("capacity", "what-if --fail host=n1")
+    )
+    assert change["usable"][0]["before"] == capacity["tiers"][0]["space"]
 
 
 def test_a_large_margin_is_named(ask):
