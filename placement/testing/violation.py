@@ -1,10 +1,10 @@
 """What every checker and simulator reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from attrs import frozen
 
-# Rules and how they are broken, for a caller that knows where.
+# Rules, each with how it is broken.
 Broken = Iterator[tuple[str, str]]
 
 
@@ -17,3 +17,10 @@ class Violation:
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.message}"
+
+
+def violations(
+    broken: Iterable[tuple[str, str]], before: str = "", after: str = ""
+) -> list[Violation]:
+    """Return broken rules as violations, with words that say where `before` or `after` each."""
+    return [Violation(rule, f"{before}{what}{after}") for rule, what in broken]

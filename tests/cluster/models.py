@@ -26,6 +26,7 @@ from placement.groups.running import Outcome
 from placement.testing import ModelStore, WatchedCluster
 from placement.testing.cluster.changes import History
 from placement.testing.cluster.snapshot import Snapshot
+from placement.testing.violation import violations
 
 parsed = lru_cache(maxsize=1 << 14)(from_json)
 
@@ -110,7 +111,8 @@ class Processes(WatchedCluster):
         if outcome.rows:
             query = "SELECT record FROM stripeplan_rows UNION SELECT record FROM stripeplan_objects"
             self.cached = [parsed(text) for [text] in self.database.execute(query)]
-            self.violations += self.history.check(self.view.followed_by(self.cached), event, True)
+            broken = self.history.check(self.view.followed_by(self.cached), event, True)
+            self.violations += violations(broken)
 
     @property
     def view(self):

@@ -32,7 +32,6 @@ from placement.groups.rows import (
     WaitingRow,
 )
 from placement.testing import terms
-from placement.testing.cluster import snapshot
 from placement.testing.cluster.changes import History
 from placement.testing.cluster.checks import (
     check_change,
@@ -141,7 +140,7 @@ def test_a_member_is_replaced_early_only_for_an_object_that_another_site_revived
     damaged = evolve(row, held=row.held[1:], damaged=row.held[:1]) if past_repair else row
     repaired = evolve(row, revision=row.revision + 2)
     states = replaced(rows, damaged), replaced(rows, repaired), replaced(switched, repaired)
-    assert rules(it for s in states for it in history.check(Snapshot(s), None, True)) == broken
+    assert {rule for s in states for rule, _ in history.check(Snapshot(s), None, True)} == broken
 
 
 def test_every_stand_in_of_a_new_group_is_judged():
@@ -387,7 +386,9 @@ def test_handle_may_take_a_group_through_sealed_unseen_and_step_may_not():
     before, cluster = driver.cluster.rows(), driver.cluster
     driver.handle(Write("large", STRIPE, "default_1_1"))
     assert cluster.group(0).row.state == "draining"
-    assert rules(History(Snapshot(before)).check(Snapshot(cluster.rows()), None, True)) == {"S4"}
+    assert {
+        rule for rule, _ in History(Snapshot(before)).check(Snapshot(cluster.rows()), None, True)
+    } == {"S4"}
 
 
 def test_formation_that_is_not_carried_out_is_noticed():
@@ -402,7 +403,6 @@ def test_the_checkers_derive_their_own_terms(monkeypatch, name):
     driver = Driver(hosts(7))
     driver.write()
     before = driver.cluster.rows()
-    snapshot._place.cache_clear()
     terms.sizes_of.cache_clear()
     monkeypatch.delattr(f"placement.{name}")
     assert check_cluster(before) + check_settled(before) + check_change(before, before) == []
@@ -410,10 +410,10 @@ def test_the_checkers_derive_their_own_terms(monkeypatch, name):
 
 def test_a_verdict_is_not_kept_when_a_group_or_its_disks_change(rows):
     earlier = Snapshot(rows)
-    assert check_snapshot(earlier) == []
+    assert list(check_snapshot(earlier)) == []
     for kind, change in (
         (GroupRow, lambda g: {"off_position": (1,)}),
         (DiskRow, lambda d: {"disk": evolve(d.disk, subdomain="z")}),
     ):
         found = check_snapshot(earlier.followed_by(edited(rows, kind, change)))
-        assert {each.rule for each in found} == {"F3"}
+        assert {rule for rule, _ in found} == {"F3"}

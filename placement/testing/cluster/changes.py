@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 
 from placement.groups.events import Event, HandOver
 from placement.groups.rows import GroupRow, ObjectRow, PendingAllocationRow, QuarantinedBlocksRow
@@ -10,7 +10,7 @@ from placement.groups.shares import Share
 from placement.testing.cluster.choices import check_birth, check_move
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.terms import quorum_of
-from placement.testing.violation import Violation
+from placement.testing.violation import Broken
 from placement.topology.positions import Position
 
 _ARROWS = {("new", "active"), ("new", "draining"), ("active", "sealed"), ("sealed", "draining")}
@@ -29,7 +29,7 @@ class History:
         # this history began may be such a one.
         self._past_repair = _under_way(view, lambda row: row.revision > 1)
 
-    def check(self, new: Snapshot, event: Event | None, alone: bool) -> list[Violation]:
+    def check(self, new: Snapshot, event: Event | None, alone: bool) -> list[tuple[str, str]]:
         """Judge one event, with all that followed from it or `alone`, as `step` applies it."""
         old, self.view = self.view, new
         self._past_repair |= _under_way(old, lambda row: old.spare(row) < 0)
@@ -48,11 +48,11 @@ def _check_succession(
     event: Event | None,
     alone: bool,
     past_repair: Container[tuple[str, Share]],
-) -> Iterator[Violation]:
+) -> Broken:
     if old.settings.sites not in ((), new.settings.sites):
-        yield Violation("T1", "the set of sites changed")
+        yield "T1", "the set of sites changed"
     if old.settings.formed and not new.settings.formed:
-        yield Violation("S1", "initial formation began again")
+        yield "S1", "initial formation began again"
     for group in new.groups.values() if new.groups is not old.groups else ():
         if (was := old.groups.get(group.id)) is None:
             yield from check_birth(new, group)
@@ -71,14 +71,14 @@ def _check_succession(
 
 def _check_state(
     old: Snapshot, new: Snapshot, was: GroupRow, group: GroupRow, alone: bool
-) -> Iterator[Violation]:
+) -> Broken:
     change = was.state, group.state
     if was.state == group.state or change in _ARROWS:
         return
     if new.is_outdated(group) and not alone and group.state == "draining":
         return  # It was sealed for having settings that its tier gave up, and held nothing.
     if alone or change not in _TWO_ARROWS or not _was_written(old, new, group.id):
-        yield Violation("S4", f"group {group.id} went from {was.state} to {group.state}")
+        yield "S4", f"group {group.id} went from {was.state} to {group.state}"
 
 
 def _was_written(old: Snapshot, new: Snapshot, group: int) -> bool:
@@ -86,7 +86,7 @@ def _was_written(old: Snapshot, new: Snapshot, group: int) -> bool:
     return any(space.size for view in (old, new) if (space := view.spaces.get(group)))
 
 
-def _check_end(old: Snapshot, new: Snapshot, was: GroupRow) -> Iterator[Violation]:
+def _check_end(old: Snapshot, new: Snapshot, was: GroupRow) -> Broken:
     if was.state == "draining":
         owing = [
             row.share.disk for row in old.all(PendingAllocationRow) if row.share.group == was.id
@@ -95,38 +95,36 @@ def _check_end(old: Snapshot, new: Snapshot, was: GroupRow) -> Iterator[Violatio
     else:
         owing, answers = list(was.disks) if was.asked.total else [], 0
     if sum(disk in new.places and new.condition(disk) != "gone" for disk in owing) > answers:
-        yield Violation("S4", f"{was.state} group {was.id} vanished before its extents were back")
+        yield "S4", f"{was.state} group {was.id} vanished before its extents were back"
 
 
-def _check_group(new: Snapshot, was: GroupRow, group: GroupRow) -> Iterator[Violation]:
+def _check_group(new: Snapshot, was: GroupRow, group: GroupRow) -> Broken:
     name = f"group {group.id}"
     for field in "site", "tier", "chain", "n", "layout":
         if getattr(was, field) != getattr(group, field):
-            yield Violation("C4", f"{name} changed its {field}")
+            yield "C4", f"{name} changed its {field}"
     for fragment, (before, after) in enumerate(zip(was.intended, group.intended, strict=False)):
         if before != after and not _may_replan(new, was, group, fragment):
-            yield Violation("C4", f"{name} changed the intended position of fragment {fragment}")
+            yield "C4", f"{name} changed the intended position of fragment {fragment}"
     if was.state == "sealed" and not was.asked.covers(group.asked):
-        yield Violation("S4", f"sealed {name} got more extents")
+        yield "S4", f"sealed {name} got more extents"
     for move in group.moves:
         if move.share.serial >= was.next_serial:
             yield from check_move(new, group, move)
 
 
-def _check_owner(
-    new: Snapshot, was: GroupRow, group: GroupRow, event: Event | None
-) -> Iterator[Violation]:
+def _check_owner(new: Snapshot, was: GroupRow, group: GroupRow, event: Event | None) -> Broken:
     """An `event` that is not known may have been a `HandOver`."""
     if was.owner == group.owner:
         return
     name = f"group {group.id}"
     if group.epoch <= was.epoch or was.owner not in (None, *group.past_owners):
-        yield Violation("F6", f"{name} changed hands without fencing and naming its last owner")
+        yield "F6", f"{name} changed hands without fencing and naming its last owner"
     elif isinstance(event, HandOver) and event.owner == was.owner and event.group in (None, was.id):
         if event.to not in (None, group.owner):
-            yield Violation("F6", f"{name} went to {group.owner}, and not to {event.to}")
+            yield "F6", f"{name} went to {group.owner}, and not to {event.to}"
     elif event and was.owner in new.live:
-        yield Violation("F6", f"{name} was taken from its live owner")
+        yield "F6", f"{name} was taken from its live owner"
 
 
 def _may_replan(new: Snapshot, was: GroupRow, group: GroupRow, fragment: int) -> bool:
@@ -141,7 +139,7 @@ def _may_replan(new: Snapshot, was: GroupRow, group: GroupRow, fragment: int) ->
     return fragment not in group.off_position and bool(retired or balanced or mended)
 
 
-def _check_dropped_moves(new: Snapshot, was: GroupRow, group: GroupRow) -> Iterator[Violation]:
+def _check_dropped_moves(new: Snapshot, was: GroupRow, group: GroupRow) -> Broken:
     """Once a move is withdrawn, its owner's word may be overtaken by a repair or a report."""
     for move in was.moves:
         share = move.share
@@ -149,7 +147,7 @@ def _check_dropped_moves(new: Snapshot, was: GroupRow, group: GroupRow) -> Itera
             continue
         for row in (row for row in new.stored if row.group == group.id):
             if share.serial in row.held and group.members[share.fragment] not in new.holders(row):
-                yield Violation("F8", f"the only fragment {share.fragment} of {row.id} was dropped")
+                yield "F8", f"the only fragment {share.fragment} of {row.id} was dropped"
 
 
 def _check_members(
@@ -158,7 +156,7 @@ def _check_members(
     was: GroupRow,
     group: GroupRow,
     past_repair: Container[tuple[str, Share]],
-) -> Iterator[Violation]:
+) -> Broken:
     if (was.members, was.serials) == (group.members, group.serials):
         return
     for before, after in zip(was.shares, group.shares[: len(group.members)], strict=False):
@@ -166,7 +164,7 @@ def _check_members(
             continue
         name = f"member {after.fragment} of group {group.id}"
         if after not in was.shares:
-            yield Violation("F8", f"{name} was replaced without a move")
+            yield "F8", f"{name} was replaced without a move"
         for row in (row for row in new.stored if row.group == group.id):
             known = old.objects.get(row.key)
             # A write that was acknowledged without that fragment has nothing to lose.
@@ -177,20 +175,18 @@ def _check_members(
             ):
                 continue
             if had and after.serial not in (*row.held, *row.damaged):
-                yield Violation("F8", f"{name} was replaced before {row.id} was copied")
+                yield "F8", f"{name} was replaced before {row.id} was copied"
 
 
-def _check_object(
-    old: Snapshot, new: Snapshot, was: ObjectRow, row: ObjectRow | None
-) -> Iterator[Violation]:
+def _check_object(old: Snapshot, new: Snapshot, was: ObjectRow, row: ObjectRow | None) -> Broken:
     name = f"object {was.id}"
     if row is None or (row.group, row.large, row.small) != (was.group, was.large, was.small):
         moved = old.objects.get(f"relocation/{was.key}")
         if row and was.state != "writing":
             if not moved or _blocks(moved) != _blocks(row):
-                yield Violation("Q2", f"stored {name} changed its blocks")
+                yield "Q2", f"stored {name} changed its blocks"
             elif new.spare(row) < min(new.tier_of(new.groups[row.group]).scheme.m, old.spare(was)):
-                yield Violation("S9", f"{name} moved, and has fewer fragments to spare for it")
+                yield "S9", f"{name} moved, and has fewer fragments to spare for it"
         heir = new.objects.get(was.key.removeprefix("relocation/"))
         if heir and _blocks(heir) == _blocks(was):
             return
@@ -198,11 +194,11 @@ def _check_object(
         tier = old.tier_of(old.groups[was.group])
         drained = was.group not in new.spaces
         if tier.refill_after_s and not drained and (was.group, was.large, was.small) not in rests:
-            yield Violation("S6", f"the blocks of {name} were freed without a rest")
+            yield "S6", f"the blocks of {name} were freed without a rest"
     if row and was.state == "writing" and row.state != "writing" and not row.deleted:
         tier = new.tier_of(new.groups[row.group])
         if len(new.holders(row)) < quorum_of(tier):
-            yield Violation("Q1", f"{name} was stored without its quorum")
+            yield "Q1", f"{name} was stored without its quorum"
 
 
 def _blocks(row: ObjectRow) -> tuple[object, ...]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from placement.groups.rows import BalanceRow, GroupRow, MemberMove
 from placement.groups.shares import DiskId
 from placement.testing.cluster.limits import (
@@ -19,30 +17,30 @@ from placement.testing.cluster.limits import (
 )
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.terms import quorum_of
-from placement.testing.violation import Violation
+from placement.testing.violation import Broken
 
 
-def check_birth(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
+def check_birth(view: Snapshot, group: GroupRow) -> Broken:
     name, width = f"new group {group.id}", len(group.members)
     if group.state != "new":
-        yield Violation("S3", f"{name} is {group.state} before any member could allocate")
+        yield "S3", f"{name} is {group.state} before any member could allocate"
     if group.members[0].instance != group.owner:
-        yield Violation("G2", f"member 0 of {name} is not on its owner")
+        yield "G2", f"member 0 of {name} is not on its owner"
     away = sum(view.condition(disk) == "away" for disk in group.members)
     if away and (
         width - away < quorum_of(view.tier_of(group))
         or members_in_service(view, group, with_room=True) == width  # They are a last resort.
     ):
-        yield Violation("Q3", f"{name} has {away} members that are away")
+        yield "Q3", f"{name} has {away} members that are away"
     if any(map(view.leaving, group.members)):
-        yield Violation("C5", f"{name} has a member on an unavailable disk")
+        yield "C5", f"{name} has a member on an unavailable disk"
     if group.layout == "instance" and {disk.instance for disk in group.members} != {group.owner}:
-        yield Violation("L2", f"{name} has a member outside its owner")
+        yield "L2", f"{name} has a member outside its owner"
     for where, count in crowded(view, group, group.members).items():
         if where[0] == [*limits(view, group)][-1]:
-            yield Violation("L3", f"{name} has {count} members in one instance domain")
+            yield "L3", f"{name} has {count} members in one instance domain"
         if members_in_service(view, group, with_room=False) == width:
-            yield Violation("L6", f"{name} crowds {named(where)}; no disk in service demands it")
+            yield "L6", f"{name} crowds {named(where)}; no disk in service demands it"
     for fragment in group.off_position:
         if fragment and not away and group.layout == "spread":
             yield from _check_stand_in(view, group, fragment)
@@ -51,10 +49,10 @@ def check_birth(view: Snapshot, group: GroupRow) -> Iterator[Violation]:
             (p.site, p.row.disk.tier, p.position, p.condition) == absent and not view.leaving(d)
             for d, p in view.places.items()
         ):
-            yield Violation("C6", f"{name} did not wait for {group.intended[fragment]}")
+            yield "C6", f"{name} did not wait for {group.intended[fragment]}"
 
 
-def check_move(view: Snapshot, group: GroupRow, move: MemberMove) -> Iterator[Violation]:
+def check_move(view: Snapshot, group: GroupRow, move: MemberMove) -> Broken:
     """Judge a move that has just begun: whether it was called for, and where it goes."""
     fragment, target, pool = move.share.fragment, move.share.disk, (group.site, group.tier)
     member = group.members[fragment]
@@ -62,7 +60,7 @@ def check_move(view: Snapshot, group: GroupRow, move: MemberMove) -> Iterator[Vi
     mends = crowded(view, group, group.members).keys() & around(view, group, member)
     must = view.leaving(member) or member in view.stranded(group)
     if not (group.restoring or balanced or mends or must):
-        yield Violation("F4", f"a healthy member of group {group.id} is being moved unasked")
+        yield "F4", f"a healthy member of group {group.id} is being moved unasked"
     if group.layout == "instance":
         return
     yield from _check_crowding(view, group, fragment, target)
@@ -72,16 +70,16 @@ def check_move(view: Snapshot, group: GroupRow, move: MemberMove) -> Iterator[Vi
     held = held_by(view, group, others)
     now, was = beside(view, group, held, target), beside(view, group, held, member)
     if balanced and any(after > before for after, before in zip(now, was, strict=True)):
-        yield Violation("F9", f"balancing narrows the spread of group {group.id}")
+        yield "F9", f"balancing narrows the spread of group {group.id}"
     if view.leaving(member) and len(group.moves) == 1 and now > was:
         for better in roomy_disks(view, group, fragment):
             if beside(view, group, held, better) <= was:
                 name = f"member {fragment} of group {group.id}"
-                yield Violation("C7", f"{name} narrows the spread, which {better} would keep")
+                yield "C7", f"{name} narrows the spread, which {better} would keep"
                 return
 
 
-def _check_stand_in(view: Snapshot, group: GroupRow, fragment: int) -> Iterator[Violation]:
+def _check_stand_in(view: Snapshot, group: GroupRow, fragment: int) -> Broken:
     """C7: each in turn lies as far as it can from the planned members and the earlier stand-ins."""
     disk, later = group.members[fragment], {i for i in group.off_position if i >= fragment}
     yield from _check_crowding(view, group, fragment, disk)
@@ -96,13 +94,11 @@ def _check_stand_in(view: Snapshot, group: GroupRow, fragment: int) -> Iterator[
     for better in roomy_disks(view, group, fragment, extra=reserve):
         if beside(view, group, held, better) < now:
             name = f"member {fragment} of new group {group.id}"
-            yield Violation("C7", f"{name} would be further from the others on {better}")
+            yield "C7", f"{name} would be further from the others on {better}"
             return
 
 
-def _check_crowding(
-    view: Snapshot, group: GroupRow, fragment: int, disk: DiskId
-) -> Iterator[Violation]:
+def _check_crowding(view: Snapshot, group: GroupRow, fragment: int, disk: DiskId) -> Broken:
     """A member's new disk passes no limit that another would keep (F1, C7)."""
     going = dict(enumerate(group.members))
     going |= {move.share.fragment: move.share.disk for move in group.moves if not move.withdrawn}
@@ -110,5 +106,5 @@ def _check_crowding(
     for where in around(view, group, disk):
         if where in passed and (better := relief(view, group, fragment, disk, where)):
             name = f"member {fragment} of group {group.id}"
-            yield Violation("L6", f"{name} crowds {named(where)}, though {better} is free")
+            yield "L6", f"{name} crowds {named(where)}, though {better} is free"
             return

@@ -149,7 +149,8 @@ class Faults:
         empty_bays = [
             disk
             for disk in latest.values()
-            if view.condition(disk) == "gone" and view.host(disk).instance.state != "expelled"
+            if view.condition(disk) == "gone"
+            and view.places[disk].host.instance.state != "expelled"
         ]
         for old in one_of(empty_bays, pick):
             disk = evolve(view.disks[old].disk, state="active")

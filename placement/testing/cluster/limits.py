@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from placement.groups.rows import GroupRow
 from placement.groups.shares import DiskId
-from placement.testing.cluster.snapshot import Snapshot
+from placement.testing.cluster.snapshot import Snapshot, formed_with
 from placement.testing.terms import Where, limit_of, most_members
 
 
@@ -27,9 +27,8 @@ def beside(view: Snapshot, group: GroupRow, held: Counter[Where], disk: DiskId) 
 
 def limits(view: Snapshot, group: GroupRow) -> dict[str, int]:
     """Return each label's limit. Where none was ever recorded, the group's plan shows them."""
-    row, tier = view.tiers[group.tier], view.tier_of(group)
-    earlier = (each.held_to_m for each in row.earlier if group.id < each.until_group)
-    held_to_m, inside = next(earlier, row.held_to_m), view.enclosures(group.site, group.tier)
+    formed = formed_with(view.tiers[group.tier], group)
+    tier, held_to_m, inside = formed.tier, formed.held_to_m, view.enclosures(group.site, group.tier)
     labels = [label for label, _ in next(iter(inside.values()), ())]
     if held_to_m is None:
         planned = (view.domains_at(group.site, position) for position in group.intended)

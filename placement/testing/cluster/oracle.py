@@ -7,12 +7,12 @@ count along, and with several sites one copy is enough.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from placement.groups.rows import ObjectRow
 from placement.groups.shares import DiskId
 from placement.testing.cluster.snapshot import Snapshot
-from placement.testing.violation import Violation
+from placement.testing.violation import Broken
 
 
 class LossOracle:
@@ -26,7 +26,7 @@ class LossOracle:
         """Return the stored copies that the promise covers."""
         return [row for row in view.stored if row.size not in self.ruined]
 
-    def check(self, view: Snapshot) -> Iterator[Violation]:
+    def check(self, view: Snapshot) -> Broken:
         """A new copy is due the fragments that it was acknowledged with."""
         whole = {row.size for row in view.stored if view.spare(row) >= 0}
         for row in self.kept(view):
@@ -34,7 +34,7 @@ class LossOracle:
             due = self._due[row.key] = min(m, self._due.get(row.key, spare))
             if spare < due or row.size not in whole:
                 message = f"{row.key} has {spare} fragments to spare, and its faults leave {due}"
-                yield Violation("F8", message)
+                yield "F8", message
 
     def healed(self, view: Snapshot) -> None:
         """Count afresh, once `check_settled` has found nothing left to rebuild."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from placement._util.errors import InputError, several
 from placement.groups import rows as kinds
 from placement.groups.rows import ROW_TYPES, Row
 from placement.groups.saving import from_json
-from placement.testing.violation import Violation
+from placement.testing.cluster.snapshot import formed_with
+from placement.testing.violation import Broken
 
 
 def read_rows(given: Iterable[Row | str]) -> list[Row]:
@@ -21,31 +22,29 @@ def read_rows(given: Iterable[Row | str]) -> list[Row]:
     return rows
 
 
-def check_references(rows: list[Row]) -> list[Violation]:
-    """Return the rows that are repeated or dangle. The other checks assume that none does."""
+def check_references(rows: list[Row]) -> Broken:
+    """Yield the rows that are repeated or dangle. The other checks assume that none does."""
     keys = Counter(row.key for row in rows)
-    found = [Violation("rows", f"{n} rows have the key {key}") for key, n in keys.items() if n > 1]
+    yield from (("rows", f"{n} rows have the key {key}") for key, n in keys.items() if n > 1)
     if rows and "settings" not in keys:
-        found.append(Violation("rows", "there is no SettingsRow"))
+        yield "rows", "there is no SettingsRow"
     there = {_name_of(row) for row in rows}
     tiers = {row.tier.name: row for row in rows if isinstance(row, kinds.TierRow)}
     for row in rows:
         for kind, name in dict.fromkeys(_named_by(row)):
             if (kind, name) not in there:
-                found.append(Violation("rows", f"{row.key} names {kind} {name}, which has no row"))
+                yield "rows", f"{row.key} names {kind} {name}, which has no row"
         if isinstance(row, kinds.GroupRow) and row.tier in tiers:
-            earlier = (each.tier for each in tiers[row.tier].earlier if row.id < each.until_group)
-            found += _check_width(row, next(earlier, tiers[row.tier].tier).scheme.width)
-    return found
+            yield from _check_width(row, formed_with(tiers[row.tier], row).tier.scheme.width)
 
 
-def _check_width(group: kinds.GroupRow, width: int) -> Iterator[Violation]:
+def _check_width(group: kinds.GroupRow, width: int) -> Broken:
     for field in "members", "serials", "intended":
         if (count := len(getattr(group, field))) != width:
-            yield Violation("G2", f"group {group.id} has {count} {field}, not {width}")
+            yield "G2", f"group {group.id} has {count} {field}, not {width}"
     for move in group.moves:
         if move.share.group != group.id or not 0 <= move.share.fragment < width:
-            yield Violation("G2", f"a move of group {group.id} replaces none of its members")
+            yield "G2", f"a move of group {group.id} replaces none of its members"
 
 
 def _name_of(row: Row) -> tuple[str, object] | None:

@@ -20,7 +20,7 @@ from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.cluster.steps import MOST_PICK, Step
 from placement.testing.cluster.store import SimulatedStore
 from placement.testing.cluster.watched import WatchedCluster
-from placement.testing.violation import Violation
+from placement.testing.violation import Broken, Violation, violations
 
 LARGEST_OBJECT_IN_STRIPES = 5
 PERIOD = 4099  # An object's bytes repeat after so many: a prime, so its blocks still differ.
@@ -82,8 +82,9 @@ class LifeSimulation:
                 self.store.work(None)
         found, view = self._judge(range(len(self.acknowledged))), self._view
         self._oracle.healed(view)
-        found += [*check_rest(view), *check_copies(view), *self._leaks(), *self._undead()]
-        return [*found, *self._unlisted(), *(check_compacted(view) if self._faults.moves else ())]
+        broken = [*check_rest(view), *check_copies(view), *self._leaks(), *self._undead()]
+        broken += [*self._unlisted(), *(check_compacted(view) if self._faults.moves else ())]
+        return found + violations(broken)
 
     def _check_service(self) -> list[Violation]:
         if not must_store(self._view):
@@ -112,15 +113,13 @@ class LifeSimulation:
 
     def _check_fragments(self) -> list[Violation]:
         """Read with only `k` fragments in reach, until each has been among them."""
-        view, found = self._view, []
+        found: list[Violation] = []
         hidden: set[DiskId] = set()
-        for hide in hidden_disks(view):
+        for hide in hidden_disks(self._view):
             self._hide(hide, hidden)
             hidden = hide
-            whole = {r.size for r in view.stored if len(set(view.holders(r)) - hide) >= view.k(r)}
-            cut_off = {row.size for row in view.stored} - whole | self._oracle.ruined
-            names = (name for name, data in self.acknowledged.items() if len(data) not in cut_off)
-            if found := self._read(names, f" without {', '.join(map(str, sorted(hide)))}"):
+            how = f" without {', '.join(map(str, sorted(hide)))}"
+            if found := violations(self._read(self._readable(hide), how)):
                 break
         self._hide(set(), hidden)
         if hidden:
@@ -138,58 +137,57 @@ class LifeSimulation:
         view, found = self._view, self._broken_changes()
         if view is not self._checked:
             self._checked = view
-            found += [*check_snapshot(view), *self._oracle.check(view)]
-        in_reach = {row.size for row in view.stored if view.reachable(row) >= view.k(row)}
-        exempt = {row.size for row in view.stored} - in_reach | self._oracle.ruined
-        if names := [name for name, data in self.acknowledged.items() if len(data) not in exempt]:
-            found += self._read(names[pick % len(names)] for pick in picks)
+            found += violations([*check_snapshot(view), *self._oracle.check(view)])
+        if names := self._readable({d for d in view.disks if view.condition(d) == "away"}):
+            found += violations(self._read(names[pick % len(names)] for pick in picks))
         return found
+
+    def _readable(self, without: set[DiskId]) -> list[str]:
+        """Return the objects that must read back while these disks are out of reach."""
+        view = self._view
+        whole = {
+            row.size for row in view.stored if len({*view.holders(row)} - without) >= view.k(row)
+        }
+        exempt = {row.size for row in view.stored} - whole | self._oracle.ruined
+        return [name for name, data in self.acknowledged.items() if len(data) not in exempt]
 
     def _broken_changes(self) -> list[Violation]:
         cluster = self.store.cluster
         return list(cluster.violations) if isinstance(cluster, WatchedCluster) else []
 
-    def _read(self, names: Iterable[str], how: str = "") -> list[Violation]:
-        found = []
+    def _read(self, names: Iterable[str], how: str = "") -> Broken:
         for name in names:
             try:
                 if self.store.get(name) != self.acknowledged[name]:
-                    found.append(Violation("Q2", f"{name} reads back changed{how}"))
+                    yield "Q2", f"{name} reads back changed{how}"
             except Exception as error:
-                found.append(Violation("Q2", f"{name} cannot be read{how}: {error!r}"))
-        return found
+                yield "Q2", f"{name} cannot be read{how}: {error!r}"
 
-    def _unlisted(self) -> list[Violation]:
+    def _unlisted(self) -> Broken:
         """An object that was damaged past repair reads back after all, or is listed as lost."""
-        found = []
         for name in self.acknowledged:
             row = self._row(name)
             if row and row.size in self._oracle.ruined and self._view.groups[row.group].owner:
                 if row.id not in self.store.cluster.unreadable():
-                    found += self._read([name], ", and is not listed as unreadable")
+                    yield from self._read([name], ", and is not listed as unreadable")
                 elif row.id in self.store.cluster.repairs():
-                    found.append(Violation("F8", f"{name} is lost and stays in the repair queue"))
-        return found
+                    yield "F8", f"{name} is lost and stays in the repair queue"
 
-    def _leaks(self) -> list[Violation]:
+    def _leaks(self) -> Broken:
         view, held = self._view, self.store.extents()
         due = {(s.disk, s.group, s.serial): g for g in view.groups.values() for s in g.shares}
-        found = []
         for key in sorted(due.keys() | held.keys()):
             has, group = held.get(key, Extents()), due.get(key)
             least, most = (group.extents, group.asked) if group else (Extents(), Extents())
             if group and key[0] in view.stranded(group):
                 continue
             if view.condition(key[0]) != "gone" and not (has.covers(least) and most.covers(has)):
-                found.append(Violation("S4", f"{key[0]} holds {has} of group {key[1]}, not {most}"))
-        return found
+                yield "S4", f"{key[0]} holds {has} of group {key[1]}, not {most}"
 
-    def _undead(self) -> list[Violation]:
-        return [
-            Violation("S6", f"a deleted object of {row.size:,} bytes still has its blocks")
-            for row in self._view.stored
-            if row.size in self._deleted and self._view.groups[row.group].owner
-        ]
+    def _undead(self) -> Broken:
+        for row in self._view.stored:
+            if row.size in self._deleted and self._view.groups[row.group].owner:
+                yield "S6", f"a deleted object of {row.size:,} bytes still has its blocks"
 
     def _row(self, name: str) -> ObjectRow | None:
         """Return the copy that a read would take."""

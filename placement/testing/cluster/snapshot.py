@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from placement.groups.rows import (
     ROW_TYPES,
     DiskRow,
+    EarlierTier,
     GroupRow,
     InstanceRow,
     ObjectRow,
@@ -33,6 +33,7 @@ from placement.topology.positions import Position
 from placement.topology.tiers import Tier
 
 Kind = TypeVar("Kind")
+Condition = Literal["gone", "away", "here"]
 
 
 class _Place(NamedTuple):
@@ -42,19 +43,22 @@ class _Place(NamedTuple):
     domain: Labels
     disk_domain: tuple[Labels, str]
     position: Position
-    condition: Literal["gone", "away", "here"]
+    condition: Condition
 
 
-@lru_cache(maxsize=1 << 12)
 def _place(host: InstanceRow, row: DiskRow) -> _Place:
     (site, domain), bay = site_and_domain(host.instance), plain(row.disk.subdomain)
     position = Position(host.position.replicaset, host.position.number, bay)
-    place = _Place(host, row, site, domain, (domain, bay), position, "here")
     states = {row.disk.state, host.instance.state}
-    if row.removed or states & {"failed", "expelled"}:
-        return place._replace(condition="gone")
+    gone = row.removed or states & {"failed", "expelled"}
     away = states & {"offline", "maintenance", "unreachable"}
-    return place._replace(condition="away") if away else place
+    condition: Condition = "gone" if gone else "away" if away else "here"
+    return _Place(host, row, site, domain, (domain, bay), position, condition)
+
+
+def formed_with(row: TierRow, group: GroupRow) -> TierRow | EarlierTier:
+    """Return what a tier's settings and limits were when a group was formed."""
+    return next((each for each in row.earlier if group.id < each.until_group), row)
 
 
 class Snapshot:
@@ -153,13 +157,10 @@ class Snapshot:
     def all(self, kind: type[Kind]) -> Collection[Kind]:
         return self._rows[kind].values()
 
-    def host(self, disk: DiskId) -> InstanceRow:
-        return self.places[disk].host
-
     def disk_domain(self, disk: DiskId) -> tuple[Labels, str]:
         return self.places[disk].disk_domain
 
-    def condition(self, disk: DiskId) -> Literal["gone", "away", "here"]:
+    def condition(self, disk: DiskId) -> Condition:
         return self.places[disk].condition
 
     def leaving(self, disk: DiskId) -> bool:
@@ -180,17 +181,16 @@ class Snapshot:
         """Return how many more than `k` they are."""
         return len(self.holders(row)) - self.k(row)
 
-    def is_outdated(self, group: GroupRow) -> bool:
-        return any(group.id < each.until_group for each in self.tiers[group.tier].earlier)
-
     def reachable(self, row: ObjectRow) -> int:
         """Return how many members have a good fragment of an object and can be read now."""
         return sum(self.condition(disk) == "here" for disk in self.holders(row))
 
     def tier_of(self, group: GroupRow) -> Tier:
         """Return the settings that a group was formed with."""
-        row = self.tiers[group.tier]
-        return next((each.tier for each in row.earlier if group.id < each.until_group), row.tier)
+        return formed_with(self.tiers[group.tier], group).tier
+
+    def is_outdated(self, group: GroupRow) -> bool:
+        return isinstance(formed_with(self.tiers[group.tier], group), EarlierTier)
 
     def sizes_of(self, group: GroupRow) -> Sizes:
         return sizes_of(self.tier_of(group))
@@ -210,7 +210,7 @@ class Snapshot:
         given = self._given = Counter[DiskId]()
         for group in self.groups.values():
             size = group.asked.total * self.sizes_of(group).extent
-            for disk in (*group.members, *[move.share.disk for move in group.moves]):
+            for disk in group.disks:
                 given[disk] = given.get(disk, 0) + size
         for pending in self.all(PendingAllocationRow):
             extent = self.sizes_of(self.groups[pending.share.group]).extent

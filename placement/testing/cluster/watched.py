@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import get_args
 
-from attrs import evolve
-
 from placement.groups.events import Event
 from placement.groups.rows import FreeBlocksRow, Row, SpaceRow, listing_of
 from placement.groups.running import Cluster, Outcome
@@ -15,7 +13,7 @@ from placement.groups.shares import BlockClass
 from placement.groups.stores import ObjectStore, scan
 from placement.testing.cluster.changes import History
 from placement.testing.cluster.snapshot import Snapshot
-from placement.testing.violation import Violation
+from placement.testing.violation import Violation, violations
 
 
 class WatchedCluster(Cluster):
@@ -48,8 +46,6 @@ class WatchedCluster(Cluster):
 
     def _judge(self, event: Event, outcome: Outcome, alone: bool) -> Outcome:
         if rows := outcome.rows:
-            self.violations += (
-                evolve(each, message=f"{each.message}, on {type(event).__name__}")
-                for each in self._history.check(self._history.view.changed(rows), event, alone)
-            )
+            broken = self._history.check(self._history.view.changed(rows), event, alone)
+            self.violations += violations(broken, after=f", on {type(event).__name__}")
         return outcome

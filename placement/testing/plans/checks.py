@@ -20,7 +20,7 @@ from placement.testing.plans.groups import broken_limits, member_names, unavaila
 from placement.testing.plans.refusals import wrong_refusals
 from placement.testing.plans.spread import crowded_racks, spread_as_planned
 from placement.testing.plans.stand_ins import Fullness, misreported, wrong_stand_ins
-from placement.testing.violation import Broken, Violation
+from placement.testing.violation import Broken, Violation, violations
 from placement.topology.values import Topology
 
 
@@ -28,7 +28,7 @@ def check_plan(topology: Topology, plan: Plan) -> list[Violation]:
     """Check a plan's groups, stand-ins, chains, refusals and what it says it survives."""
     require_kind("the topology", topology, Topology)
     require_kind("the plan", plan, Plan)
-    pools, violations = pool_facts(topology), []
+    pools, found = pool_facts(topology), []
     contents: list[tuple[str, str, type, Sequence[Group | Refusal | Survival]]] = [
         ("G1", "group", Group, plan.groups),
         ("R5", "refusal", Refusal, plan.refusals),
@@ -39,18 +39,17 @@ def check_plan(topology: Topology, plan: Plan) -> list[Violation]:
             require_kind(f"a plan's {what}", part, kind)
             if (part.site, part.tier) not in pools:
                 where = f"site {part.site}, tier {part.tier}"
-                violations.append(Violation(rule, f"{where}: has a {what}, but no disks"))
+                found.append(Violation(rule, f"{where}: has a {what}, but no disks"))
     for key, pool in pools.items():
         groups = [each for each in plan.groups if (each.site, each.tier) == key]
         refusals = [each for each in plan.refusals if (each.site, each.tier) == key]
         claims = [each for each in plan.survival if (each.site, each.tier) == key]
         broken = [*_check_pool(pool, groups, refusals), *_check_survival(pool, groups, claims)]
-        for rule, what in broken:
-            violations.append(Violation(rule, f"site {key[0]}, tier {key[1]}: {what}"))
+        found += violations(broken, f"site {key[0]}, tier {key[1]}: ")
     lengths = Counter((group.site, group.tier, group.owner) for group in plan.groups).values()
     if len(set(lengths)) > 1:
-        violations.append(Violation("T3", f"chains have {min(lengths)} to {max(lengths)} groups"))
-    return violations
+        found.append(Violation("T3", f"chains have {min(lengths)} to {max(lengths)} groups"))
+    return found
 
 
 def _check_pool(pool: PoolFacts, groups: Sequence[Group], refusals: Sequence[Refusal]) -> Broken:
@@ -141,7 +140,7 @@ def _is_limited(pool: PoolFacts, label: str) -> bool:
         return False
     depth = pool.labels.index(label)
     most = min(pool.label_limits[each] for each in pool.labels[: depth + 1])
-    if len({path[depth] for path in pool.around.values()}) == len(pool.around):
+    if label not in pool.rack_labels:
         most = min(most, pool.domain_limit)
     places = {(dict(domain).get(label), path[depth]) for domain, path in pool.around.items()}
     return most * max(Counter(value for value, _ in places if value).values()) <= pool.m

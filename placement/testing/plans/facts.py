@@ -165,10 +165,15 @@ class PoolFacts:
         return [label for label, _ in next(iter(self.around.values()), ())]
 
     @cached_property
+    def rack_labels(self) -> list[str]:
+        """Those that several domains share a value of. The others tell all domains apart."""
+        paths = self.around.values()
+        return [x for i, x in enumerate(self.labels) if len({p[i] for p in paths}) < len(paths)]
+
+    @cached_property
     def domain_limit(self) -> int:
         """The least limit of the labels that tell all domains apart."""
-        paths, named = list(self.around.values()), dict(self.tier.max_members)
-        inner = [x for i, x in enumerate(self.labels) if len({p[i] for p in paths}) == len(paths)]
+        inner, named = self.labels[len(self.rack_labels) :], dict(self.tier.max_members)
         given = [named[label] for label in inner if label in named]
         return min(given + [self.m] * (not inner or inner[-1] not in named))
 
@@ -201,10 +206,8 @@ class PoolFacts:
     def label_limits_now(self) -> dict[str, int]:
         """L7: for new groups, each rack's limit rises as far as disks out of service demand."""
         limits, working = dict(self.label_limits), [d for d in self.disks if d.in_service]
-        paths = list(self.around.values())
-        racks = [x for i, x in enumerate(self.labels) if len({p[i] for p in paths}) < len(paths)]
-        for depth, label in enumerate(racks):
-            inside = dict.fromkeys(racks[depth + 1 :], self.width)
+        for depth, label in enumerate(self.rack_labels):
+            inside = dict.fromkeys(self.rack_labels[depth + 1 :], self.width)
             while limits[label] < self.width > self.most_members(working, limits | inside):
                 limits[label] += 1
         return limits

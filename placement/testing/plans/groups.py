@@ -10,7 +10,7 @@ from placement._util.errors import InputError, require_kind, require_one_of, sev
 from placement.groups.values import Group, Member
 from placement.testing.plans.facts import Disks, PoolFacts, pool_facts
 from placement.testing.plans.spread import domain_name, spread_as_planned, spread_with_stand_ins
-from placement.testing.violation import Broken, Violation
+from placement.testing.violation import Broken, Violation, violations
 from placement.topology.values import Topology
 
 Members = Iterable[Member | tuple[str, str]]
@@ -39,14 +39,14 @@ def check_groups(
         for (_, name), pool in pool_facts(topology).items()
         for instance in pool.by_instance
     }
-    violations = []
+    found = []
     for number, (name, names) in enumerate(listed):
         if names and (pool := pool_of.get((name, names[0][0]))):
             broken = list(_check_group(pool, names))
         else:
             broken = [("G1", f"does not start on a live instance with disks in tier {name!r}")]
-        violations += [Violation(rule, f"group {number} {what}") for rule, what in broken]
-    return violations
+        found += violations(broken, f"group {number} ")
+    return found
 
 
 def member_names(members: Members) -> Names:

@@ -35,8 +35,8 @@ class Creep:
             yield "creep", f"events cost {cost:.1f} times what they did at first"
         cluster, reloaded = self._server.cluster, Cluster(state)
         reloaded.best_owner()  # This builds the caches that any cluster in use has.
-        self._most_needed = max(self._most_needed, _bytes_of(reloaded))
-        if (memory := _bytes_of(cluster) / self._most_needed) > MOST_GROWTH:
+        self._most_needed = max(self._most_needed, bytes_of(reloaded))
+        if (memory := bytes_of(cluster) / self._most_needed) > MOST_GROWTH:
             yield "creep", f"it takes {memory:.1f} times the memory of its rows"
         passing = Counter(type(row).__name__ for row in state if not isinstance(row, _LASTING))
         for kind, count in passing.items():
@@ -58,7 +58,8 @@ def _cost(server: Server) -> float:
     return median(calls)
 
 
-def _bytes_of(root: object) -> int:
+def bytes_of(root: object) -> int:
+    """Return the memory of all that can be reached from an object, but for code."""
     seen, level, total = {id(root)}, [root], 0
     while level:
         total += sum(map(sys.getsizeof, level))

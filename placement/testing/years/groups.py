@@ -13,7 +13,7 @@ from placement.groups.shares import DiskId
 from placement.testing.cluster.checks import check_snapshot
 from placement.testing.cluster.settled import check_rest
 from placement.testing.cluster.snapshot import Snapshot
-from placement.testing.violation import Broken, Violation
+from placement.testing.violation import Broken, violations
 from placement.testing.years import promises
 from placement.testing.years.creep import Creep
 from placement.testing.years.evenness import Fill
@@ -48,7 +48,7 @@ class _GroupYears(Lifetime):
         return self.server.cluster
 
     def _report(self, broken: Broken) -> None:
-        self.found += (Violation(*each) for each in broken)
+        self.found += violations(broken)
 
     def _disk(self, bay: str) -> Disk:
         return Disk(bay, int(self._unit * self.disk_size()), bay)
@@ -188,7 +188,8 @@ class _GroupYears(Lifetime):
 
     def _judge(self) -> Snapshot:
         view = Snapshot(self.cluster.rows())
-        self.found += [*check_snapshot(view), *check_rest(view)]
+        self._report(check_snapshot(view))
+        self._report(check_rest(view))
         self.require({row.id for row in view.stored} == {*self.server.sizes}, "S6", "rows differ")
         self._report(promises.lost_fragments(self.server, self.server.sizes))
         held = Counter({d: sum(of.values()) for d, of in self.server.allocated.items()})
