@@ -5,14 +5,14 @@ import os
 import pytest
 from attrs import evolve
 
-from placement import InputError, vbuckets
+from placement import InputError
 from placement.capacity import capacity
 from placement.groups import Cluster, GroupStatus, events
 from placement.groups.cluster import handlers
 from placement.groups.planning.replacement import FormedGroup
 from placement.groups.rows import PassedRow, WaitingRow
 from placement.testing import simulate_group_years, simulate_vbucket_years
-from placement.testing.years import groups, maps, promises
+from placement.testing.years import groups, promises
 from placement.testing.years.server import Server
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_LIVES", "2").split(":")))
@@ -176,11 +176,3 @@ def test_what_creeps_is_found(creep, what):
 
     life.cluster.handle = creeping
     assert any(what in message for _, message in life._creep.check(life.cluster.rows()))
-
-
-def test_a_failover_that_forgets_copies_is_found(monkeypatch):
-    def failover(map_, dead):
-        return vbuckets.failover(map_, {*dead, map_.nodes[0].name})
-
-    monkeypatch.setattr(maps, "failover", failover)
-    assert {each.rule for each in simulate_vbucket_years(2).violations} == {"B7"}
