@@ -60,6 +60,13 @@ class ActiveChoice:
         miss = max(max(least + -n // d, n // d - most, 0) for least, most, (n, d, _) in bounds)
         return (1 << int(miss).bit_length()) - 1
 
+    def may_improve(self, table: Ints) -> bool:
+        """Tell whether the first row misses a share, or keeps fewer old actives than might stay."""
+        held = self._old[(table == self._old).any(axis=0)]
+        could_stay = np.bincount(held, minlength=len(self.shares))
+        quotas = Quotas(self.shares, len(self._old), could_stay).current()
+        return self.cost(table[0]) > (0, len(self._old) - np.minimum(could_stay, quotas).sum())
+
     def cost(self, actives: Ints) -> tuple[int, int]:
         """Return what `best` minimises: the squared misses, then the changes of active node."""
         loads = np.bincount(actives, minlength=len(self.shares)).tolist()

@@ -42,11 +42,10 @@ class Exchanges:
         )
         chains, leaving = pairs % vbuckets, node[pairs]
         extra = (self._cost(chains, leaving[::-1]) - self._cost(chains, leaving)).sum(axis=0)
-        pairs = pairs[:, (extra == 0) & (leaving[0] != leaving[1])]
+        pairs = pairs.compress((extra == 0) & (leaving[0] != leaving[1]), axis=1)
         for side in (0, 1):
-            pairs = pairs[
-                :, self._rule.allows(others_of(table, pairs[side]), node[pairs[1 - side]])
-            ]
+            fits = self._rule.allows(others_of(table, pairs[side]), node.take(pairs[1 - side]))
+            pairs = pairs.compress(fits, axis=1)
         return pairs
 
     def shuffle_actives(self, table: Ints, salt: int) -> None:
@@ -63,7 +62,7 @@ class Exchanges:
         table[:, chains[key.argsort(kind="stable")]] = table[:, shuffled]
 
     def _cost(self, chains: Ints, nodes: Ints) -> Ints:
-        held = self._old[:, chains] == nodes
+        held = self._old.take(chains, axis=1) == nodes
         return np.where(held.any(axis=0), ~held[0], _NEW_COPY_COST)
 
 

@@ -38,7 +38,7 @@ def solve(old: Ints, tree: ZoneTree, shares: Sequence[NodeShare]) -> tuple[Ints,
         exchanged = exchange_copies(table, limits, exchanges)
         pass_on_actives(table, old[0], choice.shares, limits)
         reorder_replicas(table, limits, changed)
-        if not exchanged:
+        if not (exchanged and choice.may_improve(table)):
             return table, choice.shares
         # The exchanged copies may allow better actives than the earlier ones did.
         actives = choice.best(table)
