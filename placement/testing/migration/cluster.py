@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from random import Random
 
+from placement._util.errors import InputError
 from placement.testing.migration.clients import Clients
 from placement.testing.migration.disk import PowerCut
 from placement.testing.migration.node import Machine, NodeClass, WithOwnClock
@@ -80,6 +81,18 @@ class SimulatedCluster(Runtime):
         """Queue a command. It is repeated until a power cut does not interrupt it."""
         self._commands.append(command)
         self.after(delay, self._run_command)
+
+    def if_accepted(self, method: Callable[..., list[OrchestratorAction]], *args: str) -> Command:
+        """Return a command that may be refused, since a failover or a restart can outdate it."""
+
+        def command(core: Orchestrator) -> list[OrchestratorAction]:
+            self.note("the operator calls {}{}", method.__name__, args)
+            try:
+                return method(core, *args, self.now)
+            except InputError:
+                return []
+
+        return command
 
     def orchestrator(self) -> Orchestrator | None:
         """Return the orchestrator, if it runs and has done every command and all that is due."""

@@ -74,6 +74,7 @@ class WithOwnClock:
 
     def __init__(self, node_class: NodeClass, machine: Machine, now: float) -> None:
         self._node, self._start = node_class(machine, 0.0), now
+        self.is_active = self._node.is_active  # The oracle asks this of every node, all the time.
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._node, name)

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from placement._util.errors import InputError
-from placement.testing.migration.cluster import Command, SimulatedCluster
-from placement.testing.migration.scenario import random_map
+from placement.testing.migration.cluster import SimulatedCluster
+from placement.testing.migration.scenario import DISK_FAULTS, random_map
 from placement.vbuckets.moving import Orchestrator, OrchestratorAction, Status
 
 FAULT_CHANCE = 0.1
@@ -18,8 +17,6 @@ class Operator:
     def __init__(self, cluster: SimulatedCluster) -> None:
         self.target = cluster.scenario.new
         self.complete_at: float | None = None
-        self.stops = self.failovers = self.readmissions = self.partitions = self.emptied_disks = 0
-        self.rollbacks = 0
         self._cluster, self._scenario, self._random = cluster, cluster.scenario, cluster.random
         self._faults_due = 0
         self._dying: set[str] = set()
@@ -43,13 +40,9 @@ class Operator:
         if self._cluster.oracle.lists_a_lost_copy(current):
             return
         # A disk that has lost items can cause a failover that nobody asked for.
-        if (self.emptied_disks or self.rollbacks) and current.chains != self.target.chains:
+        if any(map(self._cluster.faults.get, DISK_FAULTS)) and current.chains != self.target.chains:
             self._cluster.ask(0, self._start)
-        elif (
-            self._may_kill()
-            or self.emptied_disks < self._scenario.emptied_disks
-            or self.rollbacks < self._scenario.rollbacks
-        ):
+        elif self._may_kill() or any(map(self._is_left, DISK_FAULTS)):
             # The remaining faults happen while no rebalance is running.
             while not self._faults_due:
                 self._draw_faults(8 * self._scenario.settings.resend_after)
@@ -57,8 +50,17 @@ class Operator:
             self._cluster.oracle.check_arrived(self.target)
             self.complete_at = self._cluster.now
 
+    def _is_left(self, fault: str) -> bool:
+        return self._cluster.faults[fault] < int(getattr(self._scenario, fault))
+
+    def _draws(self, fault: str, chance: float | None = None) -> bool:
+        """Say whether to cause a fault, if one of its kind is left, and count it."""
+        if drawn := self._is_left(fault) and (chance is None or self._random.random() < chance):
+            self._cluster.faults[fault] += 1
+        return drawn
+
     def _may_kill(self) -> bool:
-        return self.failovers < self._scenario.failovers and len(self._healthy()) > 1
+        return self._is_left("failovers") and len(self._healthy()) > 1
 
     def _healthy(self) -> list[str]:
         return [name for name in self._cluster.alive if name not in self._dying]
@@ -66,27 +68,21 @@ class Operator:
     def _draw_faults(self, within: float) -> None:
         scenario, random = self._scenario, self._random
         soon = random.uniform(0, within)
-        if self.stops < scenario.stops and random.random() < FAULT_CHANCE:
-            self.stops += 1
-            self._cluster.ask(soon, self._if_accepted(Orchestrator.stop))
-            resume = self._if_accepted(Orchestrator.resume)
+        if self._draws("stops", FAULT_CHANCE):
+            self._cluster.ask(soon, self._cluster.if_accepted(Orchestrator.stop))
+            resume = self._cluster.if_accepted(Orchestrator.resume)
             self._cluster.ask(4 * soon, random.choice((resume, self._retarget)))
-        if self.partitions < scenario.partitions and random.random() < FAULT_CHANCE:
-            self.partitions += 1
+        if self._draws("partitions", FAULT_CHANCE):
             self._cut_off(random.uniform(0, 10 * scenario.settings.resend_after))
-        if self.emptied_disks < scenario.emptied_disks and random.random() < FAULT_CHANCE / 2:
-            self.emptied_disks += 1
+        if self._draws("emptied_disks", FAULT_CHANCE / 2):
             self._after(soon, lambda: self._cluster.empty_disk(self._any_node()))
-        if self.rollbacks < scenario.rollbacks and random.random() < FAULT_CHANCE / 2:
-            self.rollbacks += 1
+        if self._draws("rollbacks", FAULT_CHANCE / 2):
             self._after(soon, lambda: self._cluster.roll_back_items(self._any_node()))
-        if self._may_kill() and random.random() < FAULT_CHANCE:
-            self.failovers += 1
+        if self._may_kill() and self._draws("failovers", FAULT_CHANCE):
             victim = random.choice(self._healthy())
             self._dying.add(victim)
             # Replicas differ most when one was cut off, and was catching up as the node died.
-            if self.partitions < scenario.partitions:
-                self.partitions += 1
+            if self._draws("partitions"):
                 self._cut_off(outage := random.uniform(0, 10 * scenario.settings.resend_after))
                 soon += outage * random.uniform(0.5, 2)
             self._after(soon, partial(self._kill, victim))
@@ -113,10 +109,9 @@ class Operator:
         self._dying.discard(victim)
         scenario, random = self._scenario, self._random
         delay = random.choice((0, random.uniform(0, 4 * scenario.settings.resend_after)))
-        self._cluster.ask(delay, self._if_accepted(Orchestrator.fence, victim))
-        if self.readmissions < scenario.readmissions:
-            self.readmissions += 1
-            self._cluster.ask(delay, self._if_accepted(Orchestrator.readmit, victim))
+        self._cluster.ask(delay, self._cluster.if_accepted(Orchestrator.fence, victim))
+        if self._draws("readmissions"):
+            self._cluster.ask(delay, self._cluster.if_accepted(Orchestrator.readmit, victim))
         self._cluster.ask(delay + random.uniform(0, 16 * scenario.latency[1]), self._retarget)
 
     def _start(self, core: Orchestrator) -> list[OrchestratorAction]:
@@ -130,15 +125,3 @@ class Operator:
         shape = len(self.target.chains), self.target.replicas + 1
         self.target = random_map(self._random, *shape, list(self._cluster.alive))
         return self._start(core)
-
-    def _if_accepted(self, method: Callable[..., list[OrchestratorAction]], *args: str) -> Command:
-        """Return a command that may be refused, since a failover or a restart can outdate it."""
-
-        def command(core: Orchestrator) -> list[OrchestratorAction]:
-            self._cluster.note("the operator calls {}{}", method.__name__, args)
-            try:
-                return method(core, *args, self._cluster.now)
-            except InputError:
-                return []
-
-        return command

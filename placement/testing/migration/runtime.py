@@ -1,7 +1,7 @@
 """Simulated machines, which run one process each and may lose power."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle, islice
@@ -14,7 +14,7 @@ from placement.testing.migration.network import Network
 from placement.testing.migration.node import Machine, Process
 from placement.testing.migration.oracle import ORCHESTRATOR, MigrationOracle, RuleBrokenError
 from placement.testing.migration.scenario import Scenario
-from placement.testing.migration.trace import Trace
+from placement.testing.migration.trace import EVENTS_KEPT, Event
 from placement.vbuckets.moving import Message
 
 T = TypeVar("T")
@@ -35,9 +35,10 @@ class Runtime(Clock):
         self.scenario, self.random, self.oracle = scenario, random, MigrationOracle(scenario.old)
         self.watch_orchestrator: Callable[[bool], None] = lambda got_message: None
         self.network = Network(scenario, self, random)
-        self.trace = Trace()
+        self.trace: deque[Event] = deque(maxlen=EVENTS_KEPT)
         self.cuts_left = 0
-        self.cuts = 0
+        self.faults: Counter[str] = Counter()
+        """How often each fault has happened, by its name in the scenario."""
         self.machines: dict[str, Machine] = {}
         self.running: dict[str, Any] = self.oracle.running
         self._busy_until: dict[str, float] = {}
@@ -70,7 +71,7 @@ class Runtime(Clock):
         self._halt(name)
 
     def note(self, template: str, *values: object) -> None:
-        self.trace.add(self.now, template, values)
+        self.trace.append((self.now, template, values))
 
     def all_running(self) -> bool:
         return len(self.running) == len(self._programs)
@@ -161,7 +162,7 @@ class Runtime(Clock):
     def _maybe_cut_power(self, weight: float) -> None:
         if self.cuts_left and self.random.random() < CUT_CHANCE * weight:
             self.cuts_left -= 1
-            self.cuts += 1
+            self.faults["power_cuts"] += 1
             raise PowerCut
 
     def _deliver(self, to: str, message: Message) -> None:

@@ -10,9 +10,10 @@ from placement._util.errors import InputError, require_kind, require_whole
 from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import Settings
 
-_PARTS = ("in_memory", "new_keys", "unflushed_writes", "purges", "lost", "repeated", "late")
-_COUNTS = ("items", "replica_lag", "clients", "power_cuts", "stops", "failovers", "readmissions")
-_MORE_COUNTS = ("value_bytes", "partitions", "emptied_disks", "rollbacks")
+DISK_FAULTS = ("emptied_disks", "rollbacks")
+FAULTS = (*DISK_FAULTS, "failovers", "readmissions", "partitions", "stops", "power_cuts")
+CHANCES = ("lost", "repeated", "late", "purges", "unflushed_writes")
+SIZES = ("clients", "items", "replica_lag", "value_bytes")
 
 
 @frozen
@@ -79,14 +80,14 @@ class Scenario:
             raise InputError("the old and the new map must have the same number of vbuckets")
         if not isinstance(self.latency, Sequence) or len(self.latency) != 2:
             raise InputError(f"latency must be (least, most), not {self.latency!r}")
-        for field in (*_COUNTS, *_MORE_COUNTS):
+        for field in (*SIZES, *FAULTS):
             require_whole(field, getattr(self, field), 0)
         for field in ("client_pause", "link_speed"):
             if not (amount := getattr(self, field)) > 0:
                 raise InputError(f"{field} must be more than 0, not {amount!r}")
         if not 0 <= self.disk_write < math.inf:
             raise InputError(f"disk_write must be a number of seconds, not {self.disk_write!r}")
-        for field in _PARTS:
+        for field in ("in_memory", "new_keys", *CHANCES):
             if not 0 <= (part := getattr(self, field)) <= 1:
                 raise InputError(f"{field} must be from 0 to 1, not {part!r}")
 

@@ -6,18 +6,13 @@ from typing import Any
 from attrs import evolve
 
 from placement.testing.migration.outcome import RebalanceOutcome
-from placement.testing.migration.scenario import Scenario
+from placement.testing.migration.scenario import CHANCES, FAULTS, SIZES, Scenario
 from placement.vbuckets import VBucketMap
 
 SEEDS_TRIED = 12
 """A simpler scenario draws other faults from a seed, so each is tried with several."""
 EVENT_BUDGET = 60_000
 """The search ends after this many simulated events, which take about two seconds."""
-
-_DISK_FAULTS = ("emptied_disks", "rollbacks")
-_FAULTS = (*_DISK_FAULTS, "failovers", "readmissions", "partitions", "stops", "power_cuts")
-_CHANCES = ("lost", "repeated", "late", "purges", "unflushed_writes", "read_delay")
-_SIZES = ("clients", "items", "replica_lag", "value_bytes")
 
 Run = Callable[[int, Scenario, int], tuple[RebalanceOutcome, int]]
 """Takes a seed, a scenario and the most events; returns the outcome and the events."""
@@ -53,10 +48,11 @@ def shrunk(failure: RebalanceOutcome, run: Run) -> RebalanceOutcome:
 
 def _simplifications() -> Iterator[Callable[[Scenario], Scenario]]:
     def zeroed(*names: str) -> Callable[[Scenario], Scenario]:
-        return lambda scenario: _changed(scenario, dict.fromkeys(names, 0))
+        zeros: dict[str, Any] = dict.fromkeys(names, 0)
+        return lambda scenario: evolve(scenario, **zeros)
 
     def halved(name: str) -> Callable[[Scenario], Scenario]:
-        return lambda scenario: _changed(scenario, {name: getattr(scenario, name) // 2})
+        return lambda scenario: evolve(scenario, **{name: getattr(scenario, name) // 2})
 
     def part(low: float, high: float) -> Callable[[Scenario], Scenario]:
         def cut(whole: VBucketMap) -> VBucketMap:
@@ -66,10 +62,6 @@ def _simplifications() -> Iterator[Callable[[Scenario], Scenario]]:
 
         return lambda scenario: evolve(scenario, old=cut(scenario.old), new=cut(scenario.new))
 
-    yield from (zeroed(*_FAULTS, *_CHANCES), part(0, 0.5), part(0.5, 1))
-    yield from map(zeroed, (*_FAULTS, *_CHANCES, *_SIZES))
-    yield from map(halved, (*_FAULTS, *_SIZES))
-
-
-def _changed(scenario: Scenario, changes: dict[str, Any]) -> Scenario:
-    return evolve(scenario, **changes)
+    yield from (zeroed(*FAULTS, *CHANCES, "read_delay"), part(0, 0.5), part(0.5, 1))
+    yield from map(zeroed, (*FAULTS, *CHANCES, "read_delay", *SIZES))
+    yield from map(halved, (*FAULTS, *SIZES))

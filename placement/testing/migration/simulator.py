@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from random import Random
+from typing import Any
 
 from attrs import evolve
 
@@ -14,8 +15,9 @@ from placement.testing.migration.node import NodeClass, ReferenceNode
 from placement.testing.migration.operator import Operator
 from placement.testing.migration.oracle import RuleBrokenError
 from placement.testing.migration.outcome import RebalanceOutcome
-from placement.testing.migration.scenario import Scenario, random_scenario
+from placement.testing.migration.scenario import FAULTS, Scenario, random_scenario
 from placement.testing.migration.shrinking import shrunk
+from placement.testing.migration.trace import as_lines
 from placement.testing.violation import Violation
 
 
@@ -65,24 +67,19 @@ def _run(
     except Exception as raised:  # The oracle calls the nodes too, and they may raise.
         violation, error = Violation("M11", f"the run ended with {raised!r}"), raised
     ended = cluster.now if violation or operator.complete_at is None else operator.complete_at
+    faults: dict[str, Any] = {fault: cluster.faults[fault] for fault in FAULTS}
     outcome = RebalanceOutcome(
         violation,
         ended - began,
         cluster.network.messages,
         cluster.clients.served,
         cluster.clients.timed_out,
-        cluster.cuts,
-        operator.stops,
-        operator.failovers,
-        operator.readmissions,
-        error,
-        cluster.network.bytes_sent,
-        operator.partitions,
-        operator.emptied_disks,
-        cluster.oracle.safe_writes,
-        seed,
-        scenario,
-        cluster.trace.lines() if violation else (),
-        rollbacks=operator.rollbacks,
+        error=error,
+        bytes_sent=cluster.network.bytes_sent,
+        safe_writes=cluster.oracle.safe_writes,
+        seed=seed,
+        scenario=scenario,
+        trace=as_lines(cluster.trace) if violation else (),
+        **faults,
     )
     return outcome, cluster.events_run

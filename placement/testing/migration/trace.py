@@ -1,6 +1,6 @@
 """The last events of a run, which are turned into text only if it fails."""
 
-from collections import deque
+from collections.abc import Iterable
 
 import attrs
 
@@ -9,19 +9,12 @@ from placement.vbuckets.moving import Item, Message
 EVENTS_KEPT = 200
 _LEFT_OUT = {"sender", "session", "run", "history", "branch", "checked"}
 
+Event = tuple[float, str, tuple[object, ...]]
+"""A time, a template and its values."""
 
-class Trace:
-    def __init__(self) -> None:
-        self._events: deque[tuple[float, str, tuple[object, ...]]] = deque(maxlen=EVENTS_KEPT)
 
-    def add(self, time: float, template: str, values: tuple[object, ...]) -> None:
-        self._events.append((time, template, values))
-
-    def lines(self) -> tuple[str, ...]:
-        return tuple(
-            f"{time:9.4f}  {template.format(*map(_brief, values))}"
-            for time, template, values in self._events
-        )
+def as_lines(events: Iterable[Event]) -> tuple[str, ...]:
+    return tuple(f"{at:9.4f}  {text.format(*map(_brief, values))}" for at, text, values in events)
 
 
 def _brief(value: object) -> str:

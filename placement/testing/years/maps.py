@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import cProfile
-import gc
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from types import FunctionType, ModuleType
 
 from attrs import evolve
 
@@ -20,9 +17,10 @@ from placement.testing.migration.node import NodeClass, ReferenceNode
 from placement.testing.migration.oracle import ORCHESTRATOR, RuleBrokenError
 from placement.testing.migration.requests import put
 from placement.testing.migration.scenario import Scenario
+from placement.testing.years.creep import MOST_GROWTH, _bytes_of
 from placement.testing.years.history import Lifetime, LongLife, SimulatedHost
 from placement.vbuckets import Node, Rebalance, VBucketMap, rebalance
-from placement.vbuckets.moving import Orchestrator, OrchestratorAction, Settings, Status
+from placement.vbuckets.moving import Orchestrator, Settings, Status
 
 VBUCKETS = 48
 MONTH_S = 0.1  # The rest of a month is idle, and is skipped.
@@ -83,7 +81,7 @@ class _VBucketYears(Lifetime):
         except RuleBrokenError as broken:
             self.found.append(broken.violation)
         self.counts["safe writes"] = self.cluster.oracle.safe_writes
-        self.counts.update(requests=self.cluster.clients.served, cuts=self.cluster.cuts)
+        self.counts.update(requests=self.cluster.clients.served, **self.cluster.faults)
         yield min(month + 1, 12 * years)
 
     def _put_in_disk(self, host: SimulatedHost, bay: str) -> str:
@@ -114,14 +112,10 @@ class _VBucketYears(Lifetime):
             self._settle()
         else:
             self._fail([name])
-            cluster.ask(0, lambda core: self._readmit(core, name))
+            cluster.ask(0, cluster.if_accepted(Orchestrator.readmit, name))
             self._settle()
         self.balance()
         return True
-
-    def _readmit(self, core: Orchestrator, name: str) -> list[OrchestratorAction]:
-        """After a power cut in mid-command the node may be readmitted already, so it is fenced."""
-        return [*core.fence(name, self.cluster.now), *core.readmit(name, self.cluster.now)]
 
     def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
         self._be_busy(0.3)
@@ -268,15 +262,6 @@ class _VBucketYears(Lifetime):
         }
         for what, amount in measures.items():
             ratio = amount / self._largest / self._first.setdefault(what, amount / self._largest)
-            self.require(ratio <= 2, "creep", f"{what} grew to {ratio:.1f} times the first year's")
-
-
-def _bytes_of(root: object) -> int:
-    seen, level = {id(root): root}, [root]
-    while level:
-        found = {id(each): each for each in gc.get_referents(*level) if id(each) not in seen}
-        level = [
-            it for it in found.values() if not isinstance(it, type | ModuleType | FunctionType)
-        ]
-        seen.update((id(each), each) for each in level)
-    return sum(map(sys.getsizeof, seen.values()))
+            self.require(
+                ratio <= MOST_GROWTH, "creep", f"{what} grew to {ratio:.1f} times the first year's"
+            )

@@ -132,11 +132,6 @@ class Orchestrator:
     def receive(self, message: Message, now: float) -> list[OrchestratorAction]:
         """Take a node's answer."""
         granted: list[OrchestratorAction] = []
-        if not isinstance(
-            message,
-            messages.Report | messages.WrongRun | messages.Inventory | messages.PurgeRequest,
-        ):
-            raise InputError(f"the orchestrator cannot take {message!r:.80}; it is for a node")
         match message:
             case messages.Report():
                 self._take_report(message, now)
@@ -146,6 +141,8 @@ class Orchestrator:
                 self._take_inventory(message)
             case messages.PurgeRequest():
                 granted += self._grant(message)
+            case _:
+                raise InputError(f"the orchestrator cannot take {message!r:.80}; it is for a node")
         return [*self._actions(now), *granted]
 
     def tick(self, now: float) -> list[OrchestratorAction]:
