@@ -17,7 +17,7 @@ from placement.testing.migration.node import NodeClass, ReferenceNode
 from placement.testing.migration.oracle import ORCHESTRATOR, RuleBrokenError
 from placement.testing.migration.requests import put
 from placement.testing.migration.scenario import Scenario
-from placement.testing.years.creep import MOST_GROWTH, _bytes_of
+from placement.testing.years.creep import MOST_GROWTH, bytes_of
 from placement.testing.years.history import Lifetime, LongLife, SimulatedHost
 from placement.vbuckets import Node, Rebalance, VBucketMap, rebalance
 from placement.vbuckets.moving import Orchestrator, Settings, Status
@@ -257,8 +257,8 @@ class _VBucketYears(Lifetime):
         measures = {
             "the cost of events": self._calls(),
             "the records": sum(len(text) for disk in disks for text in disk.records.values()),
-            "the movers' memory": _bytes_of(cores),
-            "the orchestrator's memory": _bytes_of(cluster.running[ORCHESTRATOR].core),
+            "the movers' memory": bytes_of(cores),
+            "the orchestrator's memory": bytes_of(cluster.running[ORCHESTRATOR].core),
         }
         for what, amount in measures.items():
             ratio = amount / self._largest / self._first.setdefault(what, amount / self._largest)
