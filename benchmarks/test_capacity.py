@@ -5,6 +5,7 @@ STRIPEPLAN_EARLIER names a checkout of another release, to time the commands bes
 """
 
 import os
+import random
 import resource
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import pytest
 from swift.common.ring import RingBuilder
 
 from placement import Disk, Instance, Tier, Topology, dumps
-from placement.capacity import capacity, durability, schemes, sweep, what_if
+from placement.capacity import capacity, durability, forecast, schemes, sweep, what_if
 from placement.topology.importers import import_ceph
 
 WORK = {"capacity": capacity, "what-if, every domain": sweep}
@@ -93,6 +94,45 @@ def test_ten_thousand_disks(figure, work, sizes):
     growth = f"{large:.2f} s: {large / small:.1f}x the time of 1,000 disks"
     figure(work, case, growth, f"{many / few:.1f}x, as the groups")
     figure(work, case, f"{memory:.0f} MB", "2,000 MB")
+
+
+def half_full(disks, sizes, new_hosts=0):
+    """Hosts of 12 disks under 6+3, in up to 14 racks. Sizes differ within a host."""
+    draw, hosts = random.Random(1), disks // 12 + 1
+    instances = []
+    for host in range(hosts + new_hosts):
+        drawn = [draw.choice(sizes) * 10**12 for _ in range(12)]
+        shares = [draw.uniform(0.45, 0.55) * (host < hosts) for _ in drawn]
+        drives = [
+            Disk(f"d{bay}", size, f"b{bay}", used=int(size * share))
+            for bay, (size, share) in enumerate(zip(drawn, shares, strict=True))
+        ]
+        labels = {"host": f"n{host}", "rack": f"r{host % min(14, hosts // 3)}"}
+        instances.append(Instance(f"default_{host + 1}_1", drives, labels))
+    return Topology([Tier("standard", "6+3")], instances)
+
+
+QUESTIONS = {
+    "capacity at 85%, of mixed objects": lambda now, _: capacity(
+        now, max_fill=0.85, object_size={"64KiB": 0.9, "16MiB": 0.1}
+    ),
+    "forecast with a purchase": lambda now, _: forecast(now, "40%/year", last="3years", like="n1"),
+    "what-if, a tenth more hosts": lambda now, grown: what_if(now, becomes=grown),
+    "durability": lambda now, _: durability(now),
+    "schemes": lambda now, _: schemes(now),
+}
+
+
+@pytest.mark.parametrize("sizes", [[16], [6, 10, 18]], ids=SIZES)
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_questions_on_a_half_full_cluster(figure, question, sizes):
+    seconds = []
+    for disks in 100, 1_000, 10_000:
+        now, grown = half_full(disks, sizes), half_full(disks, sizes, 1 + disks // 120)
+        start = time.perf_counter()
+        QUESTIONS[question](now, grown)
+        seconds.append(f"{time.perf_counter() - start:.2f} s")
+    figure(question, f"100, 1,000 and 10,000 disks of {sizes} TB", ", ".join(seconds))
 
 
 def command_seconds(checkout, *arguments):

@@ -114,13 +114,11 @@ def durability_of(
     progress: Progress | None = None,
 ) -> Durability:
     """Return the durability of the groups already placed, for each pool and for the cluster."""
-    with_groups = [placed for placed in all_placed if placed.groups]
-    tiers = [
-        _tier_durability(
-            placed, assumptions, sizes, trials, seed, executor, part(progress, i, len(with_groups))
-        )
-        for i, placed in enumerate(with_groups)
-    ]
+    with_groups, tiers = [placed for placed in all_placed if placed.groups], []
+    for index, placed in enumerate(with_groups):
+        estimator = BurstEstimator(placed, trials, seed, executor)
+        reporter = part(progress, index, len(with_groups))
+        tiers.append(_tier_durability(estimator, assumptions, sizes, reporter))
     if sizes and tiers and sizes[-1] > (most := max(tier.disks for tier in tiers)):
         raise InputError(
             f"{sizes[-1]} disks cannot fail: at most {most} hold a tier's data on a site"
@@ -134,22 +132,16 @@ def durability_of(
 
 
 def _tier_durability(
-    placed: PlacedGroups,
+    bursts: BurstEstimator,
     assumptions: Assumptions,
     sizes: list[int] | None,
-    trials: int,
-    seed: int,
-    executor: Executor | None,
     progress: Progress | None,
 ) -> TierDurability:
-    scheme, bursts = placed.tier.scheme, BurstEstimator(placed)
+    placed, scheme = bursts.placed, bursts.placed.tier.scheme
     disks, least = bursts.table.disks, scheme.m + 1
     wanted = [n for n in (_default_sizes(scheme.m) if sizes is None else sizes) if n <= disks]
     needed = sorted({least, *wanted})
-    found = {
-        size: bursts.burst(size, trials, seed, executor, part(progress, i, len(needed)))
-        for i, size in enumerate(needed)
-    }
+    found = {n: bursts.burst(n, part(progress, i, len(needed))) for i, n in enumerate(needed)}
     estimate = round(found[least].loss * math.comb(disks, least))
     fatal_sets = max(estimate, math.comb(scheme.width, least))
     repair = disk_repair(placed, assumptions.bandwidth, assumptions.network)

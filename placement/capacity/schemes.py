@@ -6,7 +6,6 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Executor
 from copy import copy
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -134,7 +133,7 @@ def compare(
         batches = [others] if sample_of(topology, pool) else [[each] for each in others]
         batches += [[current]] * ((name, site, current) not in known)
         tasks += [(name, site, batch) for batch in batches if batch]
-    attempt = partial(_try_schemes, topology, assumptions, fill)
+    attempt = _Trial(topology, assumptions, fill).run
     tried = [*own, *chain.from_iterable(run_all(attempt, tasks, executor, progress))]
     tried.sort(key=_row_order)
     return Schemes(
@@ -153,114 +152,96 @@ def _row_order(answer: SchemeChoice | UnfitScheme) -> tuple[str, str, tuple[int,
     return place.site, place.tier, _by_parity(answer.scheme)
 
 
-def _try_schemes(
-    topology: Topology,
-    assumptions: Assumptions,
-    fill: float | None,
-    task: tuple[str, str, list[Scheme]],
-) -> list[SchemeChoice | UnfitScheme]:
-    name, site, wanted = task
-    pool = Pool(topology, site, topology.tier(name))
-    sample = None if pool.tier.scheme in wanted else sample_of(topology, pool)
+@frozen
+class _Trial:
+    """Tries schemes on one pool at a time. An executor may send it to another process."""
 
-    def attempt(on: Topology, scheme: Scheme) -> SchemeChoice | UnfitScheme:
-        return _evaluate(
-            on, with_scheme(on, scheme, name), site, name, assumptions, fill, sampled=on is sample
+    topology: Topology
+    assumptions: Assumptions
+    fill: float | None
+
+    def run(self, task: tuple[str, str, list[Scheme]]) -> list[SchemeChoice | UnfitScheme]:
+        (name, site, wanted), whole = task, self.topology
+        pool = Pool(whole, site, whole.tier(name))
+        sample = None if pool.tier.scheme in wanted else sample_of(whole, pool)
+        tried = [self._evaluate(sample or whole, site, name, scheme) for scheme in wanted]
+        if not sample:
+            return tried
+        part, back = Pool(sample, site, sample.tier(name)), Pool(returned(whole), site, pool.tier)
+        return [
+            self._scaled(each, part, pool, back)
+            if isinstance(each, SchemeChoice)
+            else self._evaluate(whole, site, name, each.scheme)
+            for each in tried
+        ]
+
+    def _evaluate(
+        self, topology: Topology, site: str, name: str, scheme: Scheme
+    ) -> SchemeChoice | UnfitScheme:
+        changed, fill = with_scheme(topology, scheme, name), self.fill
+        own, tier, back = topology.tier(name), changed.tier(name), returned(changed)
+        pool, current = Pool(back, site, tier), tier.scheme == own.scheme
+        sampled = topology is not self.topology
+        # Of a sample under wide scatter, `_scaled` takes no fatal sets, so fewer rows will do.
+        rough = _ROUGHER if sampled and tier.scatter == "wide" else 1
+        empty = FillSimulation(pool, [0] * len(pool.slots), coarse=0 if current else rough)
+        if empty.refusals:
+            return UnfitScheme(tier.scheme, current, empty.refusals[0])
+        used = sum(pool.used)
+        usable = remaining = empty.run().usable_bytes()
+        if (used or back is not changed) and not sampled:
+            remaining = filled_pool(
+                changed, Pool(changed, site, tier), coarse=not current
+            ).remaining_bytes
+        if current:
+            placed = place_in_pool(back, FillSimulation(pool) if used else empty, fill, None)
+        else:
+            goal = max(used, empty.written_at(fill or 0)) or empty.written_at(DEFAULT_FILL)
+            placed = placed_groups(empty, [], goal)
+        (durability,) = durability_of([placed], self.assumptions, [], TRIALS // rough**2).tiers
+        space = Space(object_bytes(own, used), remaining)
+        return choice(placed, durability, space, usable, current=current)
+
+    def _scaled(self, found: SchemeChoice, part: Pool, pool: Pool, back: Pool) -> SchemeChoice:
+        """Carry a sample's answer over to the pool, which reaches the same share of its bound.
+
+        `back` is the pool with all that is away in service. Under wide scatter, every group is
+        taken to have fatal sets of its own.
+        """
+
+        def bound(of: Pool, *, empty: bool) -> int:
+            changed = copy(of)
+            changed.tier = tier_under(of.tier, found.scheme)
+            return FillSimulation(changed, [0] * len(of.slots) * empty, coarse=True).bound.stripes
+
+        tier, scheme = tier_under(pool.tier, found.scheme), found.scheme
+        disks = [slot.disk for slot in pool.present]
+        used, stripes = sum(pool.used), bound(back, empty=True)
+        scale = stripes / bound(part, empty=True)
+        usable = remaining = int(found.usable_bytes * scale)
+        if used or any(
+            slot.disk.state in AWAY or slot.parent.instance.state == "offline"
+            for slot in pool.slots
+        ):
+            leaving = sum(disk.used for disk in disks if disk.state in LEAVING)
+            remaining = usable * bound(pool, empty=False) // stripes - object_bytes(tier, leaving)
+        hazard = math.log(scale) - found.any_group.nines * math.log(10)
+        if tier.scatter == "wide":
+            raw = stripes * tier.large_block * scheme.width
+            held = max(used, (self.fill or 0) * raw) or DEFAULT_FILL * raw
+            groups = held / tier.member_bytes / scheme.width
+            sets = min(
+                math.ceil(groups) * math.comb(scheme.width, scheme.m + 1),
+                math.comb(len(disks), scheme.m + 1),
+            )
+            hazard = log_hazard_of(self.assumptions, found.repair_days, scheme, sets)
+        return evolve(
+            found,
+            raw_bytes=sum(disk.size for disk in disks),
+            space=Space(object_bytes(pool.tier, used), max(0, remaining)),
+            usable_bytes=usable,
+            any_group=risk(hazard),
         )
-
-    if not sample:
-        return [attempt(topology, scheme) for scheme in wanted]
-    part, back = Pool(sample, site, sample.tier(name)), Pool(returned(topology), site, pool.tier)
-    tried = (attempt(sample, scheme) for scheme in wanted)
-    return [
-        _scaled(each, part, pool, back, assumptions, fill)
-        if isinstance(each, SchemeChoice)
-        else attempt(topology, each.scheme)
-        for each in tried
-    ]
-
-
-def _scaled(
-    found: SchemeChoice,
-    part: Pool,
-    pool: Pool,
-    back: Pool,
-    assumptions: Assumptions,
-    fill: float | None,
-) -> SchemeChoice:
-    """Carry a sample's answer over to the pool, which reaches the same share of its bound.
-
-    `back` is the pool with all that is away in service. Under wide scatter, every group is taken
-    to have fatal sets of its own.
-    """
-
-    def bound(of: Pool, *, empty: bool) -> int:
-        changed = copy(of)
-        changed.tier = tier_under(of.tier, found.scheme)
-        return FillSimulation(changed, [0] * len(of.slots) * empty, coarse=True).bound.stripes
-
-    tier, scheme = tier_under(pool.tier, found.scheme), found.scheme
-    disks = [slot.disk for slot in pool.present]
-    used, stripes = sum(pool.used), bound(back, empty=True)
-    scale = stripes / bound(part, empty=True)
-    usable = remaining = int(found.usable_bytes * scale)
-    if used or any(
-        slot.disk.state in AWAY or slot.parent.instance.state == "offline" for slot in pool.slots
-    ):
-        leaving = sum(disk.used for disk in disks if disk.state in LEAVING)
-        remaining = usable * bound(pool, empty=False) // stripes - object_bytes(tier, leaving)
-    hazard = math.log(scale) - found.any_group.nines * math.log(10)
-    if tier.scatter == "wide":
-        raw = stripes * tier.large_block * scheme.width
-        groups = (
-            (max(used, (fill or 0) * raw) or DEFAULT_FILL * raw) / tier.member_bytes / scheme.width
-        )
-        sets = min(
-            math.ceil(groups) * math.comb(scheme.width, scheme.m + 1),
-            math.comb(len(disks), scheme.m + 1),
-        )
-        hazard = log_hazard_of(assumptions, found.repair_days, scheme, sets)
-    return evolve(
-        found,
-        raw_bytes=sum(disk.size for disk in disks),
-        space=Space(object_bytes(pool.tier, used), max(0, remaining)),
-        usable_bytes=usable,
-        any_group=risk(hazard),
-    )
-
-
-def _evaluate(
-    topology: Topology,
-    changed: Topology,
-    site: str,
-    name: str,
-    assumptions: Assumptions,
-    fill: float | None,
-    *,
-    sampled: bool,
-) -> SchemeChoice | UnfitScheme:
-    own, tier, back = topology.tier(name), changed.tier(name), returned(changed)
-    pool, current = Pool(back, site, tier), tier.scheme == own.scheme
-    # Of a sample under wide scatter, `_scaled` takes no fatal sets, so fewer rows will do.
-    rough = _ROUGHER if sampled and tier.scatter == "wide" else 1
-    empty = FillSimulation(pool, [0] * len(pool.slots), coarse=0 if current else rough)
-    if empty.refusals:
-        return UnfitScheme(tier.scheme, current, empty.refusals[0])
-    used = sum(pool.used)
-    usable = remaining = empty.run().usable_bytes()
-    if (used or back is not changed) and not sampled:
-        remaining = filled_pool(
-            changed, Pool(changed, site, tier), coarse=not current
-        ).remaining_bytes
-    if current:
-        placed = place_in_pool(back, FillSimulation(pool) if used else empty, fill, None)
-    else:
-        goal = max(used, empty.written_at(fill or 0)) or empty.written_at(DEFAULT_FILL)
-        placed = placed_groups(empty, [], goal)
-    (durability,) = durability_of([placed], assumptions, [], TRIALS // rough**2).tiers
-    return choice(
-        placed, durability, Space(object_bytes(own, used), remaining), usable, current=current
-    )
 
 
 def choice(

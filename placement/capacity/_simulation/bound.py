@@ -25,12 +25,15 @@ class CapacityBound:
     def __init__(self, pool: Pool, limits: Limits, extents: Sequence[int]) -> None:
         self._pool, self._limits, self.extents = pool, limits, extents
         self._cells = pool.cells
-        capped = [self._capped(cell, ()) for cell in self._cells]
-        unlimited = 1 + sum(extents)
-        self._slices = list(map(most_slices, capped))
-        # Each cell's extents, and the slices from which no part inside it reaches its limit.
-        self._demands = [_demand((unlimited, *each[1:])) for each in capped]
+        self._parts = [self._capped(cell, ()) for cell in self._cells]
+        self._slices = list(map(most_slices, self._parts))
         self.slices = sum(self._slices)
+
+    @cached_property
+    def _demands(self) -> list[tuple[int, int]]:
+        """Each cell's extents, and the slices from which no part inside it reaches its limit."""
+        unlimited = 1 + sum(self.extents)
+        return [_demand((unlimited, *each[1:])) for each in self._parts]
 
     @cached_property
     def _cell_of(self) -> dict[DiskSlot, int]:
@@ -79,6 +82,10 @@ class CapacityBound:
         return part(self._pool.root)
 
 
+def _total(part: Capped) -> int:
+    return sum(part[1]) + sum(map(_total, part[2]))
+
+
 def _demand(part: Capped) -> tuple[int, int]:
     """Return a part's extents, and the fewest slices over which it could give them all."""
     limit, extents, parts = part
@@ -103,7 +110,7 @@ def most_slices(pool: Capped) -> int:
     on the exact answer in a few steps.
     """
     width = pool[0]
-    slices = _demand(pool)[0] // width
+    slices = _total(pool) // width
     while slices:
         slope, fixed = _line(pool, slices)
         if slope == width:

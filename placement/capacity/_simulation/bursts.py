@@ -9,7 +9,7 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 from numpy.typing import NDArray
 
 from placement.capacity._simulation.groups import Indexes, MemberTable, PlacedGroups
@@ -42,67 +42,49 @@ class Burst:
 class BurstEstimator:
     """Computes bursts from the distinct sets of disks that groups lie on."""
 
-    def __init__(self, placed: PlacedGroups) -> None:
+    def __init__(
+        self, placed: PlacedGroups, trials: int, seed: int, executor: Executor | None
+    ) -> None:
         rows, holds = placed.table.rows, placed.table.degrees > 0
         # Rows on the same disks have the same sum of 64 random bits for each disk.
         draw = random.Random(0).getrandbits
         sums = np.array([draw(64) for _ in holds], np.uint64)[rows].sum(axis=1)
         distinct = rows[np.unique(sums, return_index=True)[1]]
         self.table = MemberTable((np.cumsum(holds, dtype=np.int32) - 1)[distinct], int(holds.sum()))
-        self._placed = placed
+        self.placed, self._trials, self._seed, self._executor = placed, trials, seed, executor
 
-    def burst(
-        self,
-        failures: int,
-        trials: int,
-        seed: int,
-        executor: Executor | None = None,
-        progress: Progress | None = None,
-    ) -> Burst:
+    def burst(self, failures: int, progress: Progress | None) -> Burst:
         """Return the chance that `failures` disks lose data. Batches can only raise it."""
-        seen = self._of_rows(failures, trials, seed, executor, progress)
-        loss, high = (self._with_uncounted(each, failures) for each in (seen.loss, seen.high))
-        return evolve(seen, loss=loss, high=high, exact=seen.exact and loss == seen.loss)
+        table, parity, groups = self.table, self.placed.tier.scheme.m, self.placed.groups
+        ways = math.comb(table.disks, failures)
+        one_group = sum(_ways_to_lose(table, parity, failures).values()) / ways
+        if one_group in (0, 1):
+            return Burst(failures, one_group, one_group, one_group, True, one_group)
+        if enumerated := ways <= MOST_ENUMERATED:
+            every = np.array(list(combinations(range(table.disks), failures)), dtype=np.intp)
+            seen = low = high = int(np.count_nonzero(_rows_lost(table, parity, every))) / ways
+        else:
+            # Uniform sampling would miss a rare loss. In that case only fatal bursts are drawn,
+            # each weighted by 1 / the number of rows that it loses (Karp and Luby's estimator).
+            union, trials = one_group * len(table.rows), self._trials
+            tasks = [
+                (f"{self._seed}/{failures}/{start}", min(_TRIALS_PER_TASK, trials - start))
+                for start in range(0, trials, _TRIALS_PER_TASK)
+            ]
+            sample = partial(_sample, table, parity, failures, union < 1)
+            mean = math.fsum(run_all(sample, tasks, self._executor, progress)) / trials
+            seen, low, high = (min(1.0, union) * each for each in (mean, *_wilson(mean, trials)))
+        loss, high = self._with_uncounted(seen, failures), self._with_uncounted(high, failures)
+        at_random = -math.expm1(groups * math.log1p(-one_group))
+        return Burst(failures, loss, low, high, enumerated and loss == seen, at_random)
 
     def _with_uncounted(self, loss: float, failures: int) -> float:
         """Add the fatal sets that batches leave out, up to the most that the layout allows."""
-        placed, least = self._placed, self._placed.tier.scheme.m + 1
+        placed, least = self.placed, self.placed.tier.scheme.m + 1
         one_set = math.comb(failures, least) / math.comb(self.table.disks, least)
         possible_sets = sum(math.comb(len(cell), least) for cell in placed.pool.cells)
         most = min(1.0, possible_sets * one_set, loss * placed.batch_size)
         return max(loss, min(most, loss + placed.uncounted_sets * one_set))
-
-    def _of_rows(
-        self,
-        failures: int,
-        trials: int,
-        seed: int,
-        executor: Executor | None,
-        progress: Progress | None,
-    ) -> Burst:
-        table, parity, groups = self.table, self._placed.tier.scheme.m, self._placed.groups
-        ways = math.comb(table.disks, failures)
-        one_group = sum(_ways_to_lose(table, parity, failures).values()) / ways
-        at_random = 1.0 if one_group == 1 else -math.expm1(groups * math.log1p(-one_group))
-        if one_group in (0, 1):
-            return Burst(failures, one_group, one_group, one_group, True, one_group)
-        if ways <= MOST_ENUMERATED:
-            every = np.array(list(combinations(range(table.disks), failures)), dtype=np.intp)
-            loss = int(np.count_nonzero(_rows_lost(table, parity, every))) / ways
-            return Burst(failures, loss, loss, loss, True, at_random)
-
-        # Uniform sampling would miss a rare loss. In that case only fatal bursts are drawn, each
-        # weighted by 1 / the number of rows that it loses (the estimator of Karp and Luby).
-        union = one_group * len(table.rows)
-        tasks = [
-            (f"{seed}/{failures}/{start}", min(_TRIALS_PER_TASK, trials - start))
-            for start in range(0, trials, _TRIALS_PER_TASK)
-        ]
-        sample = partial(_sample, table, parity, failures, union < 1)
-        mean = math.fsum(run_all(sample, tasks, executor, progress)) / trials
-        low, high = _wilson(mean, trials)
-        scale = min(1.0, union)
-        return Burst(failures, scale * mean, scale * low, scale * high, False, at_random)
 
 
 def _ways_to_lose(table: MemberTable, parity: int, failures: int) -> dict[int, int]:

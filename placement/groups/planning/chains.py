@@ -6,6 +6,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import compress, count
 from math import inf, lcm
 from typing import TypeVar
 
@@ -115,9 +116,9 @@ class InstanceChains(Chains):
         disks = self._disks[owner]
         if isinstance(disks, EqualDisks):
             return disks.track(owner.rank + n)
-        counts = enumerate(disks.during(n)[1:], owner.slots[0].index)
-        indexes, turn = [index for index, taken in counts if taken], (owner.rank + n) % self._width
-        return array("i", indexes[turn:] + indexes[:turn])  # Data and parity take turns on a disk.
+        indexes = array("i", compress(count(owner.slots[0].index), disks.during(n)[1:]))
+        turn = (owner.rank + n) % self._width
+        return indexes[turn:] + indexes[:turn]  # Data and parity take turns on each disk.
 
 
 class SpreadChains(Chains):
@@ -230,10 +231,10 @@ class SpreadChains(Chains):
         Those that the instance has in every lap are spaced out, and the first is the owner's own.
         The last, which it has only in some laps, goes on from where it last ended.
         """
-        count, disks = node.share // ONE, len(self._equal[node].indexes)
+        always, disks = node.share // ONE, len(self._equal[node].indexes)
         first = lap * self.lap_length + self._ranks.get(node, 0)
-        steady = [first + each * disks // count for each in range(count)]
-        return [*steady, (earlier - lap * count) * self.lap_length]
+        steady = [first + each * disks // always for each in range(always)]
+        return [*steady, (earlier - lap * always) * self.lap_length]
 
     def _carried_tracks(
         self, groups: Sequence[Sequence[ShareNode]], number: int

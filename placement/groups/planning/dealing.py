@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from operator import add, sub
 from random import Random
 
 from placement.groups.planning.pool import Domain, InstanceSlot
@@ -58,19 +59,18 @@ class LapQuotas:
     def during(self, lap: int) -> list[int]:
         """Return each node's members in one lap, by its `place`."""
         phase = lap % self.period
-        pairs = zip(self.before(phase + 1), self.before(phase), strict=True)
-        return [after - before for after, before in pairs]
+        return list(map(sub, self.before(phase + 1), self.before(phase)))
 
     def _extend(self) -> None:
         counts = self._floors.copy()
-        credits = [each + more for each, more in zip(self._credits, self._fractions, strict=True)]
+        credits = list(map(add, self._credits, self._fractions))
         for parent, floors, children in self._families:
             owed_most = sorted(children, key=credits.__getitem__, reverse=True)
             for child in owed_most[: counts[parent] - floors]:
                 counts[child] += 1
                 credits[child] -= ONE
         self._credits = credits
-        self._totals.append([a + b for a, b in zip(self._totals[-1], counts, strict=True)])
+        self._totals.append(list(map(add, self._totals[-1], counts)))
 
 
 def shuffler(seed: int) -> Shuffle:

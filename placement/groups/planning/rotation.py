@@ -154,7 +154,7 @@ def choose_fragments(
             near[node] = list(map(add, mine, closeness[start]))
         if left:
             fragments[:] = [fragment or left.pop(0) for fragment in fragments]
-    for _ in range(0 if domains else passes):
+    for _ in range(0 if domains or disks == 1 else passes):
         for members, starts, fragments in zip(groups, offsets, chosen, strict=True):
             _improve(members[1:], starts, fragments, near, closeness)
     return chosen
