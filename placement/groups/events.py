@@ -149,12 +149,14 @@ class Balance:
 class HandOver:
     """Give an owner's groups, or one of them, `to` an instance or else to those with members.
 
-    The owner stays in the cluster. `None` stands for the groups that have no owner.
+    The owner stays in the cluster. `None` stands for the groups that have no owner. Only a
+    follow-up has an `epoch`: it gives a group to the owner that it was opened for.
     """
 
     owner: str | None
     to: str | None = None
     group: int | None = None
+    epoch: int | None = field(default=None, metadata=ADDED)
 
 
 @frozen
@@ -197,13 +199,17 @@ class RetryDisk:
 
 @frozen
 class OpenGroup:
-    """An owner asks for group `n` of its chain, with at least these extents."""
+    """An owner asks for group `n` of its chain, with at least these extents.
+
+    One that lacks the disks for a group has it `opened_for` itself in the chain of another `owner`.
+    """
 
     owner: str
     tier: str
     n: int
     extents: Extents
     from_reserve: bool = field(default=False, metadata=ADDED)
+    opened_for: str | None = field(default=None, metadata=ADDED)
 
 
 @frozen

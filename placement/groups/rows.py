@@ -187,7 +187,8 @@ class GroupRow:
     labels whose limit it has passed (L7). It is `in_use` once its owner has stored an object in it.
     It goes on `without_absent` members that are away (Q3). A rebuild reads its `sources` first.
     Its `past_owners` are listed once each, the latest first. An heir is known to have `adopted` it
-    in that epoch, so rows of an earlier one are stale.
+    in that epoch, so rows of an earlier one are stale. One that is `opened_for` another owner takes
+    no write until it is handed to that one.
     """
 
     id: int
@@ -215,6 +216,7 @@ class GroupRow:
     sources: tuple[int, ...] = field(default=(), metadata=ADDED)
     past_owners: tuple[str, ...] = field(default=(), metadata=ADDED)
     adopted: int = field(default=0, metadata=ADDED)
+    opened_for: str | None = field(default=None, metadata=ADDED)
 
     @property
     def key(self) -> str:

@@ -92,6 +92,8 @@ class SqliteStore:
         self._run("DELETE FROM stripeplan_rows WHERE grp = ?", (group,))
         free = [FreeBlocksRow(group, each, 0, "").listing for each in ("large", "small")]
         self._run("DELETE FROM stripeplan_objects WHERE listing IN (?, ?)", free)
+        # A group that changed hands keeps its fence, as a past owner may still not have heard.
+        self._run("DELETE FROM stripeplan_epochs WHERE grp = ? AND epoch = 0", (group,))
 
     def _fence(self, group: int, epoch: int) -> None:
         # Writing first takes the database's lock, so no heir comes between this and the commit.

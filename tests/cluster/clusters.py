@@ -9,6 +9,7 @@ from placement.groups import (
     Cluster,
     Done,
     Form,
+    Log,
     Put,
     Release,
     Repair,
@@ -98,43 +99,64 @@ TOPOLOGIES = [
 ]
 
 
-class Driver:
-    """Checks every rule after every event. Actions that `hold` accepts are left unanswered."""
+ANSWERS = {Allocate: Done, Release: Done, Put: Written, Repair: Repaired}
 
-    def __init__(self, topology, hold=lambda action: False):
-        self.cluster, self.now, self.hold = Cluster(), 0.0, hold
-        self.ids = (f"o{number}" for number in itertools.count())
+
+class Loop:
+    """A cluster whose disks answer at once. Actions that `hold` accepts are left unanswered."""
+
+    def __init__(self, topology, hold=lambda action: False, store=None):
+        self.cluster, self.store, self.now, self.hold = Cluster(objects=store), store, 0.0, hold
+        self.log = []
         self.actions = self.send(Form(topology))
 
     def handle(self, event):
-        before = self.cluster.rows()
         outcome = self.cluster.handle(event, self.now)
-        after = self.cluster.rows()
-        assert check_cluster(after) + check_change(before, after) == []
+        if self.store:
+            self.store.save(outcome)
         return outcome
+
+    def do(self, action):
+        """Carry out an action, before it is answered."""
 
     def send(self, event):
         """Return all the actions that followed."""
         actions = list(self.handle(event).actions)
         for action in actions:
-            answer = {Allocate: Done, Release: Done, Put: Written, Repair: Repaired}.get(
-                type(action)
-            )
-            if answer and not self.hold(action):
-                actions += self.handle(answer(action)).actions
+            if isinstance(action, Log):
+                self.log.append(action.message)
+            elif type(action) in ANSWERS and not self.hold(action):
+                self.do(action)
+                actions += self.handle(ANSWERS[type(action)](action)).actions
         return actions
+
+    def heal(self):
+        actions = []
+        while queue := list(self.cluster.repairs()):
+            for each in queue:
+                actions += self.send(StartRepair(each))
+        return actions
+
+
+class Driver(Loop):
+    """Checks every rule after every event."""
+
+    def __init__(self, topology, hold=lambda action: False):
+        self.ids = (f"o{number}" for number in itertools.count())
+        super().__init__(topology, hold)
+
+    def handle(self, event):
+        before, outcome = self.cluster.rows(), super().handle(event)
+        after = self.cluster.rows()
+        assert check_cluster(after) + check_change(before, after) == []
+        return outcome
 
     def write(self, size=STRIPE, owner="default_1_1", deadline=math.inf, storage_class="standard"):
         """Return the last `Put`, or else the last action."""
         actions = self.send(Write(next(self.ids), size, owner, deadline, storage_class))
         return (only(Put, actions) or actions or [None])[-1]
 
-    def repair(self):
-        actions = []
-        while queue := list(self.cluster.repairs()):
-            for each in queue:
-                actions += self.send(StartRepair(each))
-        return actions
+    repair = Loop.heal
 
     def row(self, group=0):
         return self.cluster.group(group).row

@@ -8,21 +8,16 @@ from collections import Counter
 from placement.groups import (
     Allocate,
     Cluster,
-    Done,
     Extents,
-    Form,
-    Log,
     Put,
     Release,
     Repair,
-    Repaired,
     SqliteStore,
-    StartRepair,
     Stored,
     Tick,
     Write,
-    Written,
 )
+from tests.cluster.clusters import Loop
 
 
 def blocks(location):
@@ -36,49 +31,32 @@ def blocks(location):
                 yield (span.block_class, span.extent, offset), (location.row.id, stripe)
 
 
-class Embedder:
-    """Its rows are in memory or, with `sqlite`, in a database. `hold` leaves actions unanswered."""
+class Embedder(Loop):
+    """Its rows are in memory or, with `sqlite`, in a database."""
 
     def __init__(self, topology, sqlite=False):
-        self.store = SqliteStore(sqlite3.connect(":memory:")) if sqlite else None
-        self.cluster, self.now, self.ids = Cluster(objects=self.store), 0.0, itertools.count()
+        self.ids, self.copied = itertools.count(), Counter()
         self.shares, self.extents, self.sizes = {}, {}, {}
-        self.log, self.copied, self.hold = [], Counter(), lambda action: False
-        self.send(Form(topology))
-
-    def send(self, event):
-        events, actions = [event], []
-        for each in events:
-            outcome = self.cluster.handle(each, self.now)
-            if self.store:
-                self.store.save(outcome)
-            actions += outcome.actions
-            events += filter(None, (self.do(a) for a in outcome.actions if not self.hold(a)))
-        return actions
+        super().__init__(
+            topology, store=SqliteStore(sqlite3.connect(":memory:")) if sqlite else None
+        )
 
     def do(self, action):
         match action:
             case Allocate(share, extents):
                 self.extents[share] = extents.raised_to(self.extents.get(share, Extents()))
                 self.shares.setdefault(share, {})
-                return Done(action)
             case Release(share, keep):
                 self.extents[share] = keep
                 held = self.shares.get(share, {}).items()
                 self.shares[share] = {at: it for at, it in held if at[1] < getattr(keep, at[0])}
-                return Done(action)
             case Put():
                 assert not action.source or self.is_readable(action.source)
                 self.copied.update([action.row.id] if action.source else ())
                 self.write_to(action, action.shares)
-                return Written(action)
             case Repair():
                 assert self.is_readable(action.source or action)
                 self.write_to(action, action.targets)
-                return Repaired(action)
-            case Log(message):
-                self.log.append(message)
-        return None
 
     def write_to(self, location, shares):
         written = dict(blocks(location))
@@ -103,11 +81,6 @@ class Embedder:
     def wait(self, seconds):
         self.now += seconds
         return self.send(Tick())
-
-    def heal(self):
-        while queue := list(self.cluster.repairs()):
-            for each in queue:
-                self.send(StartRepair(each))
 
     def reload(self):
         rows = self.store.rows() if self.store else self.cluster.rows()

@@ -7,24 +7,15 @@ from collections import Counter
 
 from placement import Disk, Instance, Tier, Topology
 from placement.groups import (
-    Allocate,
     Cluster,
-    Done,
-    Form,
-    Log,
-    Put,
-    Release,
     Repair,
-    Repaired,
-    StartRepair,
     Stored,
     Write,
-    Written,
 )
 from placement.groups.blocks import Geometry
+from tests.cluster.clusters import Loop, only
 
 TB = 10**12
-ANSWERS = {Allocate: Done, Release: Done, Put: Written, Repair: Repaired}
 
 
 def host(number, sizes, width=6, **labels):
@@ -44,15 +35,14 @@ def site(scheme, hosts, racks=0, **settings):
     return Topology([tier], instances)
 
 
-class Lived:
-    """A cluster whose disks answer at once. Each write is `parts` of a group."""
+class Lived(Loop):
+    """Each write is `parts` of a group."""
 
     def __init__(self, topology, parts=1):
-        self.cluster, self.log, self.repairs, self.stored = Cluster(), [], [], 0
-        self.now = 0
+        self.repairs, self.stored = [], 0
         self.ids, self.tier = itertools.count(), topology.tiers[0]
         self.size = Geometry(self.tier).left(0, 0, 0) // parts
-        self.send(Form(topology))
+        super().__init__(topology)
 
     def reloaded(self):
         """Return a cluster of its own, loaded from this one's rows."""
@@ -60,18 +50,17 @@ class Lived:
         other.cluster, other.log, other.repairs = Cluster(self.cluster.rows()), [], []
         return other
 
-    def send(self, event):
-        events, stored = [event], False
-        for each in events:
-            for action in self.cluster.handle(each, self.now).actions:
-                stored |= isinstance(action, Stored)
-                self.log += [action.message] if isinstance(action, Log) else []
-                self.repairs += [action] if isinstance(action, Repair) else []
-                events += [ANSWERS[type(action)](action)] if type(action) in ANSWERS else []
-        return stored
+    def do(self, action):
+        if isinstance(action, Repair):
+            self.repairs.append(action)
+
+    def stores(self, event):
+        return bool(only(Stored, self.send(event)))
 
     def write(self, owner):
-        done = self.send(Write(str(next(self.ids)), self.size, owner, self.now + 1, self.tier.name))
+        done = self.stores(
+            Write(str(next(self.ids)), self.size, owner, self.now + 1, self.tier.name)
+        )
         self.stored += done * self.size
         return done
 
@@ -103,11 +92,6 @@ class Lived:
         """Count the members that each disk was read or written for."""
         k = self.tier.scheme.k
         return Counter(s.disk for each in self.repairs for s in (*each.shares[:k], *each.targets))
-
-    def heal(self):
-        while queue := list(self.cluster.repairs()):
-            for each in queue:
-                self.send(StartRepair(each))
 
     def disks(self):
         """Return the size and the bytes given of each disk in service."""

@@ -112,7 +112,7 @@ def test_store_1_a_cluster_that_was_once_full_repairs_three_disks():
         lived.send(Delete(each))
     lived.now += 10
     for each in cluster.compactions():
-        assert lived.send(Relocate(each))
+        assert lived.stores(Relocate(each))
     assert sum(given for _, given in lived.disks().values()) < 0.12 * full
     for number in range(3):
         lived.send(DiskChanged(DiskId(f"default_{number}_1", "sda"), "failed"))

@@ -181,6 +181,19 @@ def test_f9_balancing_can_be_stopped_and_survives_a_restart_and_a_failure():
     assert_sound(lived)
 
 
+@pytest.mark.parametrize("state", ["failed", "draining"])
+def test_f9_balancing_goes_on_after_the_repairs_that_held_up_its_moves(state):
+    """Every group has a member on each old host's only disk, so none can move at first."""
+    lived = Lived(site("2+1", [[1]] * 3)).fill(0.6)
+    join(lived, range(3, 6), [1])
+    lived.send(DiskChanged(DiskId("s0x0_1", "d0"), state))
+    lived.send(Balance())
+    assert lived.cluster.balancing() == [("default", "standard")]
+    lived.heal()
+    assert (unevenness(lived.disks(), lived.tier) <= 1, lived.cluster.balancing()) == (True, [])
+    assert_sound(lived)
+
+
 def test_f9_balancing_an_even_cluster_moves_nothing():
     lived = Lived(site("4+2", [[1] * 3] * 6)).fill(0.5)
     lived.send(Balance())
@@ -217,7 +230,7 @@ def test_a_cluster_that_is_loaded_before_each_event_does_what_one_in_memory_does
         loaded = lived.reloaded()
         assert loaded.cluster.best_owner() == lived.cluster.best_owner()
         loaded.send(event)
-        written += [event.id] if lived.send(event) and isinstance(event, Write) else []
+        written += [event.id] if lived.stores(event) and isinstance(event, Write) else []
         assert loaded.cluster == lived.cluster
 
 

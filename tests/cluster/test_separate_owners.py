@@ -1,84 +1,33 @@
 """One `Cluster` per instance, as in a real server: they share a log, and no owner's rows."""
 
 import math
-from collections import deque
+from functools import partial
 
 import pytest
+from attrs import evolve
 
+from placement import Disk, Instance, Topology
 from placement.groups import (
-    Adopt,
-    Adopted,
-    Allocate,
     Cluster,
     ClusterEvent,
     ClusterRow,
     Delete,
     DiskChanged,
     DiskId,
-    Done,
     EventError,
-    Form,
     HandOver,
     InstanceChanged,
     OwnerRow,
     PassOn,
-    Put,
-    Release,
-    Repair,
-    Repaired,
+    Relocate,
     Restarted,
-    StartRepair,
     Tick,
     Write,
-    Written,
-    from_json,
     to_json,
 )
 from placement.testing.cluster.checks import check_cluster, check_settled
-from tests.cluster.clusters import STRIPE, Driver, hosts, sites
-
-
-class Servers:
-    def __init__(self, topology):
-        self.replicas = {each.name: Cluster() for each in topology.instances}
-        self.gone, self.sent, self.deaf, self.now = [], [], set(), 0
-        self.send(None, Form(topology))
-
-    def send(self, sender, event):
-        queue = deque([(sender, event)])
-        while queue:
-            sender, event = queue.popleft()
-            event = from_json(to_json(event))
-            self.sent.append(event)
-            shared = isinstance(event, ClusterEvent)
-            for name in self.replicas if shared else ({sender} & self.replicas.keys()) - self.deaf:
-                outcome = self.replicas[name].step(event, self.now)
-                kinds = ClusterRow if shared else OwnerRow
-                assert all(isinstance(row, kinds) for row in outcome.rows.values() if row)
-                queue += [(name, each) for each in self.answers(name, outcome.actions)]
-                for each in outcome.follow_ups:
-                    owner = getattr(each, "owner", name)
-                    if owner == name or not shared:
-                        queue.append((owner, each))
-
-    def answers(self, name, actions):
-        for action in actions:
-            match action:
-                case Allocate() | Release() if action.share.disk.instance == name:
-                    yield Done(action)
-                case Put():
-                    yield Written(action)
-                case Repair():
-                    yield Repaired(action)
-                case Adopt(owner, group):
-                    kept = [row for row in self.gone if getattr(row, "group", None) == group]
-                    yield Adopted(owner, group, tuple(kept))
-
-    def rows(self):
-        parts = [replica.rows() for replica in self.replicas.values()]
-        shared = [[row for row in part if isinstance(row, ClusterRow)] for part in parts]
-        assert all(part == shared[0] for part in shared)
-        return shared[0] + [row for part in parts for row in part if isinstance(row, OwnerRow)]
+from tests.cluster.clusters import STRIPE, Driver, hosts, sites, tier
+from tests.cluster.servers import Servers
 
 
 def test_objects_outlive_their_owner():
@@ -86,15 +35,74 @@ def test_objects_outlive_their_owner():
     for number in range(8):
         servers.send("default_1_1", Write(f"o{number}", STRIPE, "default_1_1"))
     servers.send("default_1_1", Delete("o4"))
-    servers.gone = servers.replicas.pop("default_1_1").rows()
+    servers.gone = servers.clusters.pop("default_1_1").rows()
     servers.send(None, InstanceChanged("default_1_1", "expelled"))
-    for name, replica in servers.replicas.items():
-        for id_ in replica.repairs(name):
-            servers.send(name, StartRepair(id_))
+    servers.heal()
     rows = servers.rows()
     assert check_cluster(rows) + check_settled(rows) == []
     whole = Cluster(rows)
     assert [len(whole.locate(f"o{number}").shares) for number in (0, 1, 2, 3, 5, 6, 7)] == [6] * 7
+
+
+def hot_and_cold():
+    disks = [Disk("a", "64MiB", tier=kind) for kind in ["standard"] * 6 + ["cold"] * 3]
+    instances = [
+        Instance(f"default_{i}_1", [disk], {"host": f"n{i}"}) for i, disk in enumerate(disks)
+    ]
+    return Topology([tier(), tier("cold", "2+1")], instances)
+
+
+def test_objects_move_to_a_tier_in_which_their_owner_has_no_disk():
+    servers, owner = Servers(hot_and_cold()), "default_1_1"
+    for id_ in "xy":
+        servers.send(owner, Write(id_, STRIPE, owner))
+        servers.send(owner, Relocate(id_, "cold"))
+    x, y = map(servers.clusters[owner].locate, "xy")
+    assert (x.tier.name, y.row.group, len(x.shares)) == ("cold", x.row.group, 3)
+    rows = servers.rows()
+    assert check_cluster(rows) + check_settled(rows) == []
+    for event in [each for each in servers.sent if isinstance(each, ClusterEvent)]:
+        servers.send(None, event)
+    assert servers.rows() == rows
+
+
+@pytest.mark.parametrize("expelled", [False, True])
+def test_a_group_that_was_opened_for_another_owner_is_not_left_unused(expelled):
+    servers, owner = Servers(hot_and_cold()), "default_1_1"
+    servers.send(owner, Write("x", STRIPE, owner))
+    servers.deaf = {"default_6_1", "default_7_1", "default_8_1"}
+    servers.send(owner, Relocate("x", "cold"))
+    [lent] = [each.row for each in servers.clusters[owner].groups() if each.row.opened_for]
+    servers.deaf = set()
+    if expelled:
+        servers.gone = servers.clusters.pop(owner).rows()
+        servers.send(None, InstanceChanged(owner, "expelled"))
+    servers.send(lent.owner, Restarted(lent.owner))
+    group = servers.clusters[lent.owner].group(lent.id).row
+    assert (group.owner, group.opened_for) == (lent.owner if expelled else owner, None)
+    assert expelled or servers.clusters[owner].locate("x").row.group == lent.id
+
+
+@pytest.mark.parametrize("shape", [hosts(8, "a"), sites(2, 2, "abc")], ids=["spread", "instance"])
+@pytest.mark.parametrize("separate", [False, True])
+def test_s9_an_owner_without_the_disks_for_a_group_compacts(shape, separate):
+    owner, small = "default_1_1", evolve(shape.tiers[0], pg_size_max=8 * STRIPE)
+    site = (Servers if separate else Driver)(evolve(shape, tiers=[small]))
+    send = partial(site.send, owner) if separate else site.send
+    cluster = site.clusters[owner] if separate else site.cluster
+    for number in range(8):
+        send(Write(f"o{number}", STRIPE, owner))
+    send(DiskChanged(DiskId(owner, "sda"), "failed"))
+    site.heal()
+    for number in range(8, 16):  # These fill the group that was open already.
+        send(Write(f"o{number}", STRIPE, owner))
+    sparse = cluster.locate("o0").row.group
+    for number in range(1, 8):
+        send(Delete(f"o{number}"))
+    assert list(cluster.compactions(owner)) == ["o0"]
+    send(Relocate("o0"))
+    assert sparse not in [group.row.id for group in cluster.groups()]
+    assert len(cluster.locate("o0").shares) == small.scheme.width
 
 
 def passed_on_twice(deadline):
@@ -104,7 +112,7 @@ def passed_on_twice(deadline):
     disks = DiskId("default_1_1", "sda"), DiskId("default_2_1", "sda")
     servers.send(None, DiskChanged(disks[0], "unreachable"))
     # The second owner loses its disk while the write is on its way there.
-    first, servers.deaf = servers.replicas["default_1_1"], {"default_2_1"}
+    first, servers.deaf = servers.clusters["default_1_1"], {"default_2_1"}
     servers.send(write.owner, write)
     servers.deaf = set()
     servers.send(None, DiskChanged(disks[1], "unreachable"))
@@ -112,14 +120,14 @@ def passed_on_twice(deadline):
     servers.send(late.owner, late)
     for disk in disks:
         servers.send(None, DiskChanged(disk, "active"))
-    servers.replicas["default_1_1"] = Cluster(map(to_json, first.rows()))
+    servers.clusters["default_1_1"] = Cluster(map(to_json, first.rows()))
     servers.send("default_1_1", Restarted("default_1_1"))
     assert holders(servers, "object/once") == ["default_3_1"]
     return servers, write, late
 
 
 def holders(servers, key):
-    replicas = servers.replicas.items()
+    replicas = servers.clusters.items()
     return [name for name, each in replicas if any(key in row.key for row in each.rows())]
 
 
@@ -141,7 +149,7 @@ def test_a_write_without_a_deadline_is_remembered_until_it_is_deleted():
     servers.send(write.owner, Tick(write.owner))
     with pytest.raises(EventError, match="another object"):
         servers.send(write.owner, Write("once", 2 * STRIPE, write.owner))
-    for name in servers.replicas:
+    for name in servers.clusters:
         servers.send(name, Delete("once"))
     assert holders(servers, "once") == []
 
@@ -183,10 +191,10 @@ def test_a_past_owner_that_kept_its_rows_can_restart(deleted):
     servers, old, heir = Servers(hosts(7, pg_size_max=2 * STRIPE)), "default_1_1", "default_2_1"
     for id_ in "xy":
         servers.send(old, Write(id_, STRIPE, old))
-    servers.gone = servers.replicas[old].rows()
+    servers.gone = servers.clusters[old].rows()
     servers.send(None, HandOver(old, heir, group=0))
     for id_ in deleted:
         servers.send(heir, Delete(id_))
-    shared = [row for row in servers.replicas[heir].rows() if isinstance(row, ClusterRow)]
+    shared = [row for row in servers.clusters[heir].rows() if isinstance(row, ClusterRow)]
     again = Cluster([*shared, *(row for row in servers.gone if isinstance(row, OwnerRow))])
     assert list(again.step(Restarted(old), 0).rows) == [f"restart/{old}"]

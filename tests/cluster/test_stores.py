@@ -2,7 +2,6 @@
 
 import random
 import sqlite3
-from collections import deque
 
 import pytest
 
@@ -13,7 +12,6 @@ from placement.groups import (
     Allocate,
     Behind,
     Cluster,
-    ClusterEvent,
     Damaged,
     Delete,
     DiskChanged,
@@ -21,17 +19,14 @@ from placement.groups import (
     Done,
     EventError,
     Fenced,
-    Form,
     FreeBlocksRow,
     HandOver,
     InstanceChanged,
     MemoryStore,
     ObjectRow,
     Put,
-    Release,
     Relocate,
     Repair,
-    Repaired,
     Restarted,
     SqliteStore,
     StartRepair,
@@ -44,8 +39,9 @@ from placement.groups import (
 )
 from placement.groups.owner.free_blocks import pages
 from placement.testing import check_cluster, check_settled
-from tests.cluster.clusters import STRIPE, Driver, hosts, only, sites
+from tests.cluster.clusters import ANSWERS, STRIPE, Driver, hosts, only, sites
 from tests.cluster.embedder import Embedder
+from tests.cluster.servers import Servers
 from tests.cluster.test_saving import GOLDEN
 
 A, B = "default_1_1", "default_2_1"
@@ -135,12 +131,11 @@ def test_rows_of_version_1_move_into_a_store_in_mid_repair(restarted):
     store = SqliteStore(sqlite3.connect(":memory:"))
     store.add(Cluster(records).rows())
     cluster = Cluster(store.rows(), store)
-    answers = {Allocate: Done, Release: Done, Put: Written, Repair: Repaired}
 
     def send(*events):
         for event in (queue := list(events)):
             store.save(outcome := cluster.handle(event, 100))
-            queue += [answers[type(a)](a) for a in outcome.actions if type(a) in answers]
+            queue += [ANSWERS[type(a)](a) for a in outcome.actions if type(a) in ANSWERS]
 
     send(Restarted() if restarted else from_json(answer))
     send(*map(StartRepair, cluster.repairs()))
@@ -171,53 +166,8 @@ def test_rows_and_a_store_that_do_not_belong_together_are_refused():
         Cluster(others, store).to_json()
 
 
-class Processes:
-    """A `Cluster` for each instance. They share a log and a database. The `down` hear nothing."""
-
-    def __init__(self, topology):
-        connection = sqlite3.connect(":memory:")
-        self.stores = {each.name: SqliteStore(connection, each.name) for each in topology.instances}
-        self.clusters = {name: Cluster(objects=store) for name, store in self.stores.items()}
-        self.down, self.actions = set(), []
-        self.send(None, Form(topology))
-
-    def step(self, name, event):
-        outcome = self.clusters[name].step(from_json(to_json(event)), 0)
-        self.stores[name].save(outcome)
-        self.actions += outcome.actions
-        return outcome
-
-    def send(self, name, event):
-        queue = deque([(name, event)])
-        while queue:
-            name, event = queue.popleft()
-            logged = isinstance(event, ClusterEvent)
-            for each in sorted((self.clusters.keys() if logged else {name}) - self.down):
-                outcome = self.step(each, event)
-                queue += [(each, answer) for answer in self.answers(each, outcome.actions)]
-                follow_ups = [(getattr(it, "owner", each), it) for it in outcome.follow_ups]
-                queue += [pair for pair in follow_ups if pair[0] == each or not logged]
-
-    def answers(self, name, actions):
-        for action in actions:
-            match action:
-                case Allocate() | Release() if action.share.disk.instance == name:
-                    yield Done(action)
-                case Put():
-                    yield Written(action)
-                case Repair():
-                    yield Repaired(action)
-                case Adopt(owner, group):
-                    yield Adopted(owner, group, self.stores[name].rows_of(group))
-
-    def heal(self):
-        for name in sorted(self.clusters.keys() - self.down):
-            for each in self.clusters[name].repairs(name):
-                self.send(name, StartRepair(each))
-
-
 def test_store_2_any_instance_locates_and_an_heir_takes_over_without_copying_objects():
-    site = Processes(hosts(7, pg_size_max=5 * STRIPE))
+    site = Servers(hosts(7, pg_size_max=5 * STRIPE), shared=True)
     for number in range(12):
         site.send(A, Write(f"o{number}", STRIPE, A))
     site.down = {A}
@@ -240,7 +190,7 @@ def test_store_2_any_instance_locates_and_an_heir_takes_over_without_copying_obj
 
 @pytest.mark.parametrize("has_heard", [False, True])
 def test_an_owner_that_lost_a_group_can_acknowledge_nothing_in_it(has_heard):
-    site = Processes(hosts(7))
+    site = Servers(hosts(7), shared=True)
     site.send(A, Write("kept", STRIPE, A))
     [put] = site.step(A, Write("late", STRIPE, A)).actions
     site.down = set() if has_heard else {A}
@@ -256,7 +206,7 @@ def test_an_owner_that_lost_a_group_can_acknowledge_nothing_in_it(has_heard):
 
 
 def test_a_group_can_be_handed_back_and_its_past_owner_forgets_it_when_it_drains():
-    site = Processes(hosts(7, pg_size_max=3 * STRIPE))
+    site = Servers(hosts(7, pg_size_max=3 * STRIPE), shared=True)
     for number in range(3):
         site.send(A, Write(f"o{number}", STRIPE, A))
     for owner, heir, id_ in (A, B, "o0"), (B, A, "o1"), (A, B, "o2"):
@@ -289,7 +239,7 @@ def test_a_group_that_is_handed_over_stays_on_its_instance():
 
 
 def test_t4_separate_owners_copy_move_and_delete_on_every_site():
-    site = Processes(sites(3))
+    site = Servers(sites(3), shared=True)
     site.send(A, Write("x", STRIPE, A))
     site.heal()
     site.heal()
@@ -302,7 +252,7 @@ def test_t4_separate_owners_copy_move_and_delete_on_every_site():
 
 
 def test_rows_from_before_an_heirs_adoption_are_refused():
-    site = Processes(hosts(7))
+    site = Servers(hosts(7), shared=True)
     site.send(A, Write("a", STRIPE, A))
     stale = site.stores[A].rows_of(0)
     site.send(None, HandOver(A, B, group=0))
@@ -316,7 +266,7 @@ def test_rows_from_before_an_heirs_adoption_are_refused():
 
 
 def test_a_write_that_waited_does_not_replace_its_repeat_at_another_owner():
-    site = Processes(hosts(7))
+    site = Servers(hosts(7), shared=True)
     [grow] = site.step(A, Write("x", 20 * STRIPE, A)).follow_ups
     site.send(B, Write("x", 20 * STRIPE, B))
     stored, site.actions = site.clusters[B].locate("x"), []
@@ -326,7 +276,7 @@ def test_a_write_that_waited_does_not_replace_its_repeat_at_another_owner():
 
 
 def test_an_instance_that_is_behind_the_log_says_so():
-    site = Processes(hosts(7, pg_size_max=STRIPE))
+    site = Servers(hosts(7, pg_size_max=STRIPE), shared=True)
     site.down = {B}
     site.answers = lambda name, actions, answers=site.answers: [
         *answers(name, actions),
@@ -340,7 +290,7 @@ def test_an_instance_that_is_behind_the_log_says_so():
 
 
 def test_a_group_that_comes_back_keeps_its_resting_blocks_in_the_database():
-    site = Processes(hosts(7))
+    site = Servers(hosts(7), shared=True)
     for event in Write("x", STRIPE, A), Write("y", STRIPE, A), Delete("x"):
         site.send(A, event)
     for owner, heir in (A, B), (B, A):
@@ -349,14 +299,14 @@ def test_a_group_that_comes_back_keeps_its_resting_blocks_in_the_database():
 
 
 def test_the_record_of_a_write_that_was_passed_on_does_not_last():
-    site = Processes(sites(bays="abc"))
+    site = Servers(sites(bays="abc"), shared=True)
     site.send(None, DiskChanged(DiskId(A, "sda"), "unreachable"))
     site.send(A, Write("x", STRIPE, A))
     assert list(site.clusters[A].step(Tick(A), 600).rows.items()) == [("passed/1/x", None)]
 
 
 def test_t4_a_copy_that_was_asked_of_an_owner_that_went_down_goes_to_another():
-    site = Processes(sites())
+    site = Servers(sites(), shared=True)
     site.send(A, Write("x", STRIPE, A))
     [late] = site.step(A, StartRepair("x")).follow_ups
     site.send(None, InstanceChanged(late.owner, "offline"))
@@ -369,7 +319,7 @@ def test_t4_a_copy_that_was_asked_of_an_owner_that_went_down_goes_to_another():
 
 
 def test_t4_a_delete_finds_a_copy_that_was_made_while_it_was_on_its_way():
-    site = Processes(sites())
+    site = Servers(sites(), shared=True)
     site.send(A, Write("x", STRIPE, A))
     [late] = site.step(B, Delete("x")).follow_ups
     site.heal()
@@ -379,7 +329,7 @@ def test_t4_a_delete_finds_a_copy_that_was_made_while_it_was_on_its_way():
 
 
 def test_s9_compacting_one_sites_copy_leaves_the_others_alone():
-    site = Processes(sites())
+    site = Servers(sites(), shared=True)
     site.send(A, Write("x", STRIPE, A))
     site.heal()
     site.send(A, Relocate("x"))
@@ -387,7 +337,7 @@ def test_s9_compacting_one_sites_copy_leaves_the_others_alone():
 
 
 def test_an_adoption_has_all_of_its_rows_stored_even_by_a_past_owner():
-    site = Processes(hosts(7))
+    site = Servers(hosts(7), shared=True)
     for event in Write("x", STRIPE, A), Write("y", STRIPE, A), Delete("x"):
         site.send(A, event)
     site.send(None, HandOver(A, B))
@@ -397,7 +347,7 @@ def test_an_adoption_has_all_of_its_rows_stored_even_by_a_past_owner():
 
 
 def test_a_group_whose_objects_are_all_under_repair_can_be_adopted():
-    site = Processes(hosts(7))
+    site = Servers(hosts(7), shared=True)
     site.send(A, Write("x", STRIPE, A))
     site.send(None, DiskChanged(site.clusters[A].locate("x").shares[1].disk, "failed"))
     assert only(Repair, site.step(A, StartRepair("x")).actions)
@@ -406,10 +356,24 @@ def test_a_group_whose_objects_are_all_under_repair_can_be_adopted():
 
 
 def test_a_drained_groups_rows_go_though_its_owner_never_hears_of_it():
-    site = Processes(hosts(7, pg_size_max=STRIPE))
+    site = Servers(hosts(7, pg_size_max=STRIPE), shared=True)
     site.send(A, Write("x", STRIPE, A))
     [drain] = site.step(A, Delete("x")).follow_ups
     site.down = {A}
     site.send(None, drain)
     site.send(None, InstanceChanged(A, "expelled"))
     assert site.stores[B].rows_of(0) == ()
+
+
+def test_only_a_group_that_changed_hands_keeps_its_fence_when_it_has_drained():
+    site = Servers(hosts(7, pg_size_max=2 * STRIPE), shared=True)
+    for id_ in "abcd":
+        site.send(A, Write(id_, STRIPE, A))
+    unaware = Cluster(site.stores[A].rows(), site.stores[A])
+    late = unaware.step(Delete("a"), 0)
+    site.send(None, HandOver(A, B, group=0))
+    for id_ in "abcd":
+        site.send(B, Delete(id_))
+    assert site.database.execute("SELECT grp FROM stripeplan_epochs").fetchall() == [(0,)]
+    with pytest.raises(Fenced):
+        site.stores[A].save(late)

@@ -426,5 +426,6 @@ def test_a_burst_of_waiting_writes_is_served_without_a_tick():
     writes = (Write(f"o{number}", STRIPE, OWNER) for number in range(300))
     actions, store.hold = [each for write in writes for each in store.send(write)], lambda _: False
     for allocate in only(Allocate, actions):
-        actions += store.send(store.do(allocate))
+        store.do(allocate)
+        actions += store.send(Done(allocate))
     assert len(only(Stored, actions)) == 300

@@ -43,7 +43,7 @@ def hand_over(admin, name):
     admin.send(HandOver(name))
     # A group that is giving its extents back stays with its owner, and holds no object.
     kept = (group.row for group in admin.cluster.groups(name))
-    assert [row for row in kept if row.in_use and row.state != "draining"] == []
+    assert [row for row in kept if row.state != "draining"] == []
 
 
 def test_owners_are_killed_in_writes_repairs_and_compaction(running):

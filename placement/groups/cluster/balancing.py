@@ -34,19 +34,20 @@ def start_or_stop(state: ClusterState, event: events.Balance) -> None:
 
 
 def next_batch(state: ClusterState, pool: tuple[str, str]) -> None:
-    """Start more moves. Balancing ends when none is possible or under way, and no disk is away."""
+    """Start more moves. Balancing ends when none is possible, and nothing may make one so.
+
+    A group that is being repaired can move afterwards, and so can one whose disk is away.
+    """
     chooser, loads = state.pool(*pool).chooser, _loads(state, pool)
     if loads and not chooser.refusal:
         mixed = bool(state.tiers[pool[1]].earlier)
         moves = balance(chooser, loads, _Mover(state, pool).move, mixed=mixed)
         for _ in islice(moves, max(0, MOVES_PER_BATCH - len(state.balancing[pool]))):
             pass
-    if not (state.balancing[pool] or "away" in map(state.health, state.pool(*pool).disks)):
+    under_way = state.balancing[pool] or state.moving[pool]
+    if not (under_way or "away" in map(state.health, state.pool(*pool).disks)):
         state.drop(state.balances[pool])
-        outcome = "is balanced"
-        if any(each.moves and (each.site, each.tier) == pool for each in state.groups.values()):
-            outcome = "may still be uneven: send Balance again when the repairs are over"
-        state.out.actions.append(Log(f"tier {pool[1]} on site {pool[0]} {outcome}"))
+        state.out.actions.append(Log(f"tier {pool[1]} on site {pool[0]} is balanced"))
 
 
 def _loads(state: ClusterState, pool: tuple[str, str]) -> dict[DiskSlot, int]:

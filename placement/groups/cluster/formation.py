@@ -13,6 +13,7 @@ from placement.groups.cluster.allocations import ask
 from placement.groups.cluster.limits import advise_limits, record_limits
 from placement.groups.cluster.pools import PoolView
 from placement.groups.cluster.state import ClusterState
+from placement.groups.events import OpenGroup
 from placement.groups.planning.chains import PlannedMembers, planned_members
 from placement.groups.planning.pool import InstanceSlot
 from placement.groups.planning.tier_checks import missed_checks
@@ -21,11 +22,10 @@ from placement.groups.shares import Extents
 from placement.groups.values import MissedCheck, Refusal
 
 
-def open_next(
-    state: ClusterState, owner: InstanceRow, tier: str, least: Extents, from_reserve: bool = False
-) -> Refusal | None:
+def open_next(state: ClusterState, request: OpenGroup) -> Refusal | None:
     """Open an owner's next group unless it is forming already, or log why there can be none."""
-    name, site = owner.instance.name, owner.instance.site
+    name, tier, owner = request.owner, request.tier, state.live[request.owner]
+    site = owner.instance.site
     width = state.tiers[tier].tier.scheme.width
     if site in state.settings.sites and state.tiers[tier].subdomains is None:
         return _log_missed_checks(state, site, tier)
@@ -38,7 +38,7 @@ def open_next(
         refusal = Refusal(site, tier, "not_enough_domains", message, name, have, width, None, ())
         return _log_once(state, refusal, message)
     if not state.forming_group(owner, tier):
-        if shortage := _open(state, owner, tier, least, from_reserve):
+        if shortage := _open(state, request):
             return _log_once(state, shortage, shortage.reason)
         for key in (site, tier, None), (site, tier, name):
             if key in state.stops:
@@ -99,26 +99,24 @@ def _awaited_disks(state: ClusterState, owner: InstanceRow, tier: str) -> list[s
     return [str(view.disks[slot.index]) for slot in away]
 
 
-def _open(
-    state: ClusterState, owner: InstanceRow, tier: str, least: Extents, from_reserve: bool
-) -> Refusal | None:
-    site, name, sizes = owner.instance.site, owner.instance.name, state.geometry[tier]
-    view, formed = state.pool(site, tier), state.settings.formed
+def _open(state: ClusterState, request: OpenGroup) -> Refusal | None:
+    name, tier, owner = request.owner, request.tier, state.live[request.owner]
+    site, sizes, formed = owner.instance.site, state.geometry[tier], state.settings.formed
+    view = state.pool(site, tier)
     if refusal := view.chooser.layout_refusal(view.pool.owners[name]):
         return refusal
     record_limits(state)
     advise_limits(state)
-    view, n = state.pool(site, tier), state.chain_length(owner, tier)
+    view, n = state.pool(site, tier), request.n
     chooser, home = view.chooser, view.pool.owners[name]
-    extents = least.raised_to(sizes.with_spares(0, 0))
+    extents = request.extents.raised_to(sizes.with_spares(0, 0))
     wanted = _planned(state, view, home, n) if formed else chooser.chains.planned(home, n)
     absent = len(wanted[0]) - sizes.quorum if formed else 0
-    with chooser.leaving_reserve() if formed and not from_reserve else nullcontext():
+    leaves_reserve = formed and not request.from_reserve
+    with chooser.leaving_reserve() if leaves_reserve else nullcontext():
         slots = chooser.choose(home, wanted[0], extents.total * sizes.extent_bytes, absent)
         if isinstance(slots, Refusal):
-            kept = (
-                slots.reason == "no_room" and formed and not from_reserve and any(chooser.reserved)
-            )
+            kept = slots.reason == "no_room" and leaves_reserve and any(chooser.reserved)
             note = " What is still free is the repair_reserve, or too little for a group."
             return evolve(slots, message=slots.message + note) if kept else slots
         planned = chooser.group(home, n, wanted, slots)
@@ -137,6 +135,7 @@ def _open(
         off_position=planned.off_position,
         asked=extents,
         without_absent=not chooser.takes_all(slots),
+        opened_for=request.opened_for,
     )
     state.put(state.settings, evolve(state.settings, next_group=group.id + 1))
     state.put(None, group)
@@ -180,7 +179,7 @@ def awaited_owners(state: ClusterState) -> Iterator[tuple[str, str]]:
 def continue_formation(state: ClusterState) -> bool:
     """Open each initial group that can be opened. Return whether formation ended."""
     for owner, tier in list(_without_group(state)):
-        open_next(state, owner, tier, Extents())
+        open_next(state, OpenGroup(owner.instance.name, tier, 0, Extents()))
     if not any(awaited_owners(state)):
         state.put(state.settings, evolve(state.settings, formed=True))
     return state.settings.formed

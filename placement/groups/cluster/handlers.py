@@ -37,10 +37,22 @@ _OF_HEALTH = events.InstanceChanged, events.DiskChanged, events.DiskRemoved
 
 
 def apply(state: ClusterState, event: events.Event) -> None:
-    """Handle an event, and go on balancing when half of the moves have ended or disks return."""
-    under_way = {pool: len(state.balancing[pool]) for pool in state.balances}
+    """Handle an event, and go on balancing when half of its moves have ended.
+
+    With none under way, it goes on when disks return or half of the other moves have ended.
+    """
+    before = {
+        pool: (len(state.balancing[pool]), len(state.moving[pool])) for pool in state.balances
+    }
     HANDLERS[type(event)](state, event)
-    for pool, before in sorted(under_way.items()):
-        halved = len(state.balancing[pool]).bit_length() < before.bit_length()
-        if pool in state.balances and (halved or (not before and isinstance(event, _OF_HEALTH))):
+    for pool, (own, others) in sorted(before.items()):
+        if own:
+            due = _halved(own, len(state.balancing[pool]))
+        else:
+            due = _halved(others, len(state.moving[pool])) or isinstance(event, _OF_HEALTH)
+        if due and pool in state.balances:
             balancing.next_batch(state, pool)
+
+
+def _halved(before: int, after: int) -> bool:
+    return after.bit_length() < before.bit_length()

@@ -61,6 +61,7 @@ def reconcile(state: ClusterState, group: GroupRow, *, relabelled: bool = False)
     if group is not old and group != old:
         state.put(old, group)
         state.out.review(group.owner, group.id)
+        state.out.review(old.opened_for)
     group = state.groups[group.id]
     if group.state == "draining":
         if group.id not in state.pending:
@@ -106,10 +107,11 @@ def open_group(state: ClusterState, event: events.OpenGroup) -> None:
         return
     if forming := state.forming_group(owner, tier):
         reconcile(state, forming)
-    if state.chain_length(owner, tier) != event.n:
-        state.out.review(event.owner)
-    elif refusal := open_next(state, owner, tier, event.extents, event.from_reserve):
-        answer = events.NoGroup(event.owner, tier, event.extents, refusal, event.from_reserve)
+    asker = event.opened_for or event.owner
+    if state.chain_length(owner, tier) != event.n or (forming and event.opened_for):
+        state.out.review(asker)
+    elif refusal := open_next(state, event):
+        answer = events.NoGroup(asker, tier, event.extents, refusal, event.from_reserve)
         state.out.follow_ups.append(answer)
         if not (state.settings.formed or any(awaited_owners(state))):
             advance_formation(state)
@@ -143,6 +145,9 @@ def _give_back(state: ClusterState, group: GroupRow) -> GroupRow:
 
 
 def hand_over(state: ClusterState, event: events.HandOver) -> None:
+    if event.epoch is not None:
+        _hand_to_asker(state, event)
+        return
     if event.owner is not None and (event.owner, 0) not in state.instances:
         raise EventError(f"there is no instance {event.owner!r:.80}")
     if event.group is not None and event.group not in state.groups:
@@ -158,6 +163,16 @@ def hand_over(state: ClusterState, event: events.HandOver) -> None:
             raise EventError(f"{who} online owner in tier {group.tier} of site {group.site}")
         state.out.review(group.owner)
         reconcile(state, handed_to(group, heir))
+
+
+def _hand_to_asker(state: ClusterState, event: events.HandOver) -> None:
+    """The owner that opened a group keeps it if the one that asked is no longer there."""
+    group = state.groups[event.group] if event.group in state.lent else None
+    if group and group.epoch == event.epoch:
+        asker = state.live.get(group.opened_for or "")
+        heir = group.opened_for if asker and asker.instance.site == group.site else group.owner
+        state.out.review(group.owner)
+        reconcile(state, handed_to(evolve(group, opened_for=None), heir))
 
 
 def _retry_stuck(state: ClusterState, disk: DiskId, free_before: int) -> None:

@@ -38,4 +38,5 @@ def handed_to(group: GroupRow, heir: str | None) -> GroupRow:
     if heir == group.owner:
         return group
     past = tuple(dict.fromkeys(filter(None, (group.owner, *group.past_owners))))
-    return evolve(group, owner=heir, epoch=group.epoch + 1, past_owners=past[:MOST_PAST_OWNERS])
+    past = past[:MOST_PAST_OWNERS]
+    return evolve(group, owner=heir, epoch=group.epoch + 1, past_owners=past, opened_for=None)

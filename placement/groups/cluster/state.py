@@ -111,6 +111,18 @@ class ClusterState(ClusterTables):
         """Return a pool's online owners, first those whose disks are furthest behind (C8)."""
         return self.pool(site, tier).owners_by_room() if site in self.settings.sites else ()
 
+    def has_disks_for(self, owner: InstanceRow, tier: str) -> bool:
+        """Whether an instance has the working disks, full or not, that a new group needs of it."""
+        view = self.pool(owner.instance.site, tier)
+        home = view.pool.owners.get(owner.instance.name)
+        needed = 1 if view.pool.layout == "spread" else view.pool.tier.scheme.width
+        return home is not None and view.chooser.domains_in_service(home) >= needed
+
+    def opened_for(self, owner: str, tier: str) -> bool:
+        """Whether an online instance is opening a group for this owner."""
+        lent = (self.groups[group] for group in self.lent)
+        return any((g.opened_for, g.tier) == (owner, tier) and g.owner in self.online for g in lent)
+
     def is_ahead(self, owner: InstanceRow, tier: str) -> bool:
         """Whether an owner's disks are so far ahead that another should take its writes."""
         site = owner.instance.site

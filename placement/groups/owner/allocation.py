@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from attrs import evolve
 
 from placement.groups import events
 from placement.groups.owner.indexes import OwnerGroups
 from placement.groups.owner.state import OwnerState
-from placement.groups.rows import GroupRow, SpaceRow
+from placement.groups.rows import GroupRow, InstanceRow, SpaceRow
 from placement.groups.shares import Extents
 from placement.groups.view import Availability
 
@@ -103,8 +105,30 @@ def request_group(
     row = state.cluster.live.get(owner)
     forming = row and state.cluster.forming_group(row, tier)
     if row and (not forming or _is_stalled(state, forming)):
-        state.out.follow_ups.append(
-            events.OpenGroup(
-                owner, tier, state.cluster.chain_length(row, tier), extents, from_reserve
+        n = state.cluster.chain_length(row, tier)
+        state.out.follow_ups.append(events.OpenGroup(owner, tier, n, extents, from_reserve))
+
+
+def deputies(state: OwnerState, owner: str, tier: str) -> Iterator[InstanceRow]:
+    """Yield those that can form a group in an owner's stead, if it lacks the disks (G2)."""
+    cluster, own = state.cluster, state.cluster.live[owner]
+    if not cluster.has_disks_for(own, tier):
+        others = (cluster.live[name] for name in cluster.owners_by_room(own.instance.site, tier))
+        yield from (other for other in others if cluster.has_disks_for(other, tier))
+
+
+def borrow_group(
+    state: OwnerState, owner: str, tier: str, extents: Extents, from_reserve: bool
+) -> bool:
+    """Have a deputy open a group and hand it over. Return whether one is on its way."""
+    cluster = state.cluster
+    if cluster.opened_for(owner, tier):
+        return True
+    for deputy in deputies(state, owner, tier):
+        if not cluster.forming_group(deputy, tier):
+            name, n = deputy.instance.name, cluster.chain_length(deputy, tier)
+            state.out.follow_ups.append(
+                events.OpenGroup(name, tier, n, extents, from_reserve, owner)
             )
-        )
+            return True
+    return False

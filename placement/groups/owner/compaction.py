@@ -8,12 +8,13 @@ from attrs import evolve
 
 from placement.groups import events
 from placement.groups.actions import NoRoom, Stored
-from placement.groups.owner.allocation import is_outdated
+from placement.groups.owner.allocation import deputies, is_outdated
 from placement.groups.owner.objects import copies_here
 from placement.groups.owner.reading import copies_of, spare
+from placement.groups.owner.room import has_open_room
 from placement.groups.owner.routing import submit
 from placement.groups.owner.state import OwnerState
-from placement.groups.rows import GroupRow, ObjectRow, WaitingRow, relocation_key
+from placement.groups.rows import ObjectRow, WaitingRow, relocation_key
 
 
 def compactions(state: OwnerState, owner: str | None) -> Iterator[str]:
@@ -48,9 +49,15 @@ def _to_empty(state: OwnerState, owner: str | None) -> list[int]:
 
 def _can_compact(state: OwnerState, owner: str, tier: str) -> bool:
     """An owner that found no room waits a while, unless the cluster has seen room appear."""
-    paused = any(row.tier == tier for row in state.pauses[owner].values())
-    online = owner in state.cluster.online
-    return online and not (paused and state.cluster.is_stopped(state.cluster.live[owner], tier))
+    if owner not in state.cluster.online:
+        return False
+    row, paused = (
+        state.cluster.live[owner],
+        any(p.tier == tier for p in state.pauses[owner].values()),
+    )
+    return not paused or (
+        state.cluster.has_disks_for(row, tier) and not state.cluster.is_stopped(row, tier)
+    )
 
 
 def _is_to_be_emptied(state: OwnerState, group_id: int) -> bool:
@@ -80,14 +87,13 @@ def _move_of(state: OwnerState, row: ObjectRow) -> WaitingRow | None:
     return under_way.request if under_way else state.waiting.get(waiting.key)
 
 
-def _mover(state: OwnerState, group: GroupRow, tier: str) -> str:
-    """Return who takes an object into a tier. A move needs both owners' rows in one process."""
-    assert group.owner
-    own = tier in state.cluster.recorded_tiers(state.cluster.live[group.owner])
-    others = (
-        () if own or not state.out.all_owners else state.cluster.owners_by_room(group.site, tier)
-    )
-    return next(iter(others), group.owner)
+def _with_mover(state: OwnerState, request: WaitingRow) -> WaitingRow:
+    """Give a move to a deputy if its owner lacks the disks. That needs both owners' rows here."""
+    if state.out.all_owners:
+        deputy = next(deputies(state, request.owner, request.tier), None)
+        if deputy and not has_open_room(state, request.owner, request):
+            return evolve(request, owner=deputy.instance.name)
+    return request
 
 
 def relocate(state: OwnerState, event: events.Relocate) -> None:
@@ -110,11 +116,12 @@ def relocate(state: OwnerState, event: events.Relocate) -> None:
                 state.out.actions.append(NoRoom(row.id, "it is being moved already; try again"))
         elif tier == group.tier and not is_outdated(state, group):
             state.out.actions.append(Stored(row.id))
-        elif row.state != "stored" or group.owner not in state.cluster.online:
+        elif row.state != "stored" or not group.owner or group.owner not in state.cluster.online:
             state.out.actions.append(NoRoom(row.id, "it is being repaired, or its owner is away"))
         else:
             # The revision tells this move's answer from a late one to an earlier try.
             state.put_object(row, source := evolve(row, revision=row.revision + 1))
-            target = tier or group.tier
-            place = row.id, _mover(state, group, target), target, row.size
-            submit(state, WaitingRow(*place, source=source, copy_on=row.copy_on))
+            place = row.id, group.owner, tier or group.tier, row.size
+            submit(
+                state, _with_mover(state, WaitingRow(*place, source=source, copy_on=row.copy_on))
+            )

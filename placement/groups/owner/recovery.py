@@ -75,6 +75,9 @@ def _rows_of(state: OwnerState, group: int, *, listed: bool = True) -> list[Row]
 
 
 def _review_group(state: OwnerState, owner: str, group: GroupRow) -> None:
+    if group.opened_for:
+        state.out.follow_ups.append(events.HandOver(owner, group.opened_for, group.id, group.epoch))
+        return
     space = state.space_of(group)
     if space is None:
         state.out.actions.append(Adopt(owner, group.id, next(iter(group.past_owners), None)))

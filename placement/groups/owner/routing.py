@@ -16,6 +16,7 @@ from placement.groups import events
 from placement.groups.actions import Log, NoRoom, Put, Stored, TooLarge
 from placement.groups.blocks import Geometry
 from placement.groups.owner.allocation import (
+    borrow_group,
     close,
     has_none_to_give,
     look_ahead,
@@ -163,7 +164,15 @@ def _readable_source(state: OwnerState, request: WaitingRow) -> ObjectRow | None
 def _is_compaction(state: OwnerState, request: WaitingRow) -> bool:
     """Only that may use the repair reserve, as it gives back more than it takes (S8)."""
     source = request.source
-    return bool(source and source.group in state.owned[request.owner, request.tier].sparse)
+    return bool(
+        source and source.group in state.owned[_holder(state, request), request.tier].sparse
+    )
+
+
+def _holder(state: OwnerState, request: WaitingRow) -> str:
+    """Return the owner of what a request copies. A deputy may be making the move."""
+    group = request.source and state.cluster.groups.get(request.source.group)
+    return (group and group.owner) or request.owner
 
 
 def _route(
@@ -202,7 +211,23 @@ def _route(
         # A later group that a write passes over is sealed too, or large writes would pile them up.
         if space.size and (spent or rank):
             close(state, group, space)
-    # Only a client's write can go to another owner: the others belong with rows that are here.
+    return _without_room(state, request, from_reserve, refusal)
+
+
+def _without_room(
+    state: OwnerState, request: WaitingRow, from_reserve: bool, refusal: Refusal | None
+) -> bool:
+    """Ask for a group, or pass the request on, or after a `refusal` fail it.
+
+    Only a client's write can go to another owner: the others belong with rows that are here.
+    """
+    owner, tier = request.owner, request.tier
+    extents = _extents_for(state.cluster.geometry[tier], request.size)
+    may_borrow = (
+        request.relocates and not state.out.all_owners and (not refusal or refusal.owner == owner)
+    )
+    if may_borrow and borrow_group(state, owner, tier, extents, from_reserve):
+        return False
     if refusal:
         if from_reserve:
             if _refill_as_a_last_resort(state, request):
@@ -213,8 +238,7 @@ def _route(
         return True
     if not request.source and hand_on_for_evenness(state, request):
         return True
-    extents = _extents_for(sizes, request.size)
-    request_group(state, request.owner, request.tier, extents, from_reserve)
+    request_group(state, owner, tier, extents, from_reserve)
     return False
 
 
@@ -235,7 +259,7 @@ def _to_probe(
 def _refill_as_a_last_resort(state: OwnerState, request: WaitingRow) -> bool:
     """Compact into any denser group, even one with outdated settings, until there is other room."""
     assert request.source
-    for each in state.owned[request.owner, request.tier].densest():
+    for each in state.owned[_holder(state, request), request.tier].densest():
         if each.group == request.source.group:
             break
         blocks = state.cluster.geometry[request.tier].of(each.group).blocks(request.size)
@@ -247,11 +271,11 @@ def _refill_as_a_last_resort(state: OwnerState, request: WaitingRow) -> bool:
 
 def _pause_compaction(state: OwnerState, request: WaitingRow) -> None:
     """Take an owner's objects off the list for a while, or whoever works through it never ends."""
-    sizes, owned = state.cluster.geometry[request.tier], state.owned[request.owner, request.tier]
-    resting = not owned.sparse.keys().isdisjoint(state.quarantined_in)
+    owner, sizes = _holder(state, request), state.cluster.geometry[request.tier]
+    resting = not state.owned[owner, request.tier].sparse.keys().isdisjoint(state.quarantined_in)
     seconds = max(1, sizes.tier.refill_after_s) if resting else COMPACTION_PAUSE_S
-    pause = PauseRow(request.owner, state.out.now + seconds, tier=request.tier)
-    state.put(state.pauses[request.owner].get(pause.key), pause)
+    pause = PauseRow(owner, state.out.now + seconds, tier=request.tier)
+    state.put(state.pauses[owner].get(pause.key), pause)
 
 
 def _extents_for(sizes: Geometry, size: int) -> Extents:

@@ -119,13 +119,13 @@ class OwnerState(Tables):
             owned.set_room(old.id, 0, 0)
             owned.set_sparse(old.id, None)
             self.needs_repair.discard(old.id)
-            if old.state == "active":
+            if old.state == "active" and not old.opened_for:
                 owned.active.remove(old.id)
         if new:
             if new.id in self.spaces:
                 self._note_space(new.id)
                 self._note_repairs(new.id)
-            if new.state == "active":
+            if new.state == "active" and not new.opened_for:
                 insort(self.owned[new.owner, new.tier].active, new.id)
 
     def _space(self, row: SpaceRow, old: SpaceRow | None, new: SpaceRow | None) -> None:
