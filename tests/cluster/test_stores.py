@@ -28,6 +28,7 @@ from placement.groups import (
     Relocate,
     Repair,
     Restarted,
+    Retired,
     SqliteStore,
     StartRepair,
     Stored,
@@ -377,3 +378,24 @@ def test_only_a_group_that_changed_hands_keeps_its_fence_when_it_has_drained():
     assert site.database.execute("SELECT grp FROM stripeplan_epochs").fetchall() == [(0,)]
     with pytest.raises(Fenced):
         site.stores[A].save(late)
+
+
+@pytest.mark.parametrize("first", [A, "default_1_2"], ids=["a copy", "the original"])
+def test_a_retired_sites_groups_go_with_their_objects_once_they_are_handed_over(first):
+    site, retired = Servers(sites(), shared=True), ("default_1_2", "default_2_2")
+    site.send(first, Write("x", STRIPE, first))
+    site.heal()
+    site.down = {*retired}
+    for name in retired:
+        site.send(None, InstanceChanged(name, "expelled"))
+    with pytest.raises(EventError, match="no other online owner"):
+        site.send(None, HandOver(None))
+    for name in retired:
+        site.send(None, Retired(name))
+    site.send(None, HandOver(None))
+    assert len(site.clusters[A].locate("x", "dc2").shares) == 3
+    site.send(A, Delete("x"))
+    with pytest.raises(KeyError):
+        site.clusters[A].locate("x")
+    assert {group.row.site for group in site.clusters[A].groups()} == {"dc1"}
+    assert site.database.execute("SELECT key FROM stripeplan_objects").fetchall() == []

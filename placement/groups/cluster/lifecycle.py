@@ -16,7 +16,7 @@ from placement.groups.cluster.formation import (
     lift_stops,
     open_next,
 )
-from placement.groups.cluster.ownership import handed_to, heir_of, least_busy
+from placement.groups.cluster.ownership import handed_to, heir_of, taker_of
 from placement.groups.cluster.replacement import (
     cancel_moves,
     choose_sources,
@@ -157,10 +157,7 @@ def hand_over(state: ClusterState, event: events.HandOver) -> None:
         group = state.groups[group_id]
         if group.state not in ("active", "sealed"):
             continue
-        heir = event.to or heir_of(state, group) or least_busy(state, group)
-        if heir not in state.online or heir not in state.pool(group.site, group.tier).pool.owners:
-            who = f"{heir!r:.80} is not an" if heir else "there is no other"
-            raise EventError(f"{who} online owner in tier {group.tier} of site {group.site}")
+        heir = taker_of(state, group, event.to)
         state.out.review(group.owner)
         reconcile(state, handed_to(group, heir))
 

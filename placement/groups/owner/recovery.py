@@ -82,9 +82,10 @@ def _review_group(state: OwnerState, owner: str, group: GroupRow) -> None:
     if space is None:
         state.out.actions.append(Adopt(owner, group.id, next(iter(group.past_owners), None)))
         return
+    of_another_site = group.site != state.cluster.live[owner].instance.site
     if group.state == "active" and space.closed:
         request_seal(state, group, space)
-    elif group.state == "active" and is_outdated(state, group):
+    elif group.state == "active" and (is_outdated(state, group) or of_another_site):
         close(state, group, space)
     elif group.state == "active":
         request_extents(state, group, space.large, space.small)
