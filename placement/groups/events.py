@@ -249,11 +249,15 @@ class InUse:
 
 @frozen
 class Switch:
-    """An owner has every object's fragment on the share that is to replace a member."""
+    """An owner has every object's fragment on the share that is to replace a member.
+
+    If the switch is `blocked`, it has all but those of objects that are past repair (F8).
+    """
 
     group: int
     epoch: int
     serial: int
+    blocked: bool = field(default=False, metadata=ADDED)
 
 
 @frozen

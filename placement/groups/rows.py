@@ -169,13 +169,15 @@ class MemberMove:
     """A share that is to replace a member. It is `ready` for fragments once it has its extents.
 
     One that is `withdrawn` is to be dropped, as soon as no object has a fragment on it alone.
-    One that is `balancing` lasts as long as its pool's `BalanceRow`.
+    One that is `balancing` lasts as long as its pool's `BalanceRow`. One that is `blocked` waits
+    for an object that is past repair, and so may never end.
     """
 
     share: Share
     ready: bool = False
     withdrawn: bool = field(default=False, metadata=ADDED)
     balancing: bool = field(default=False, metadata=ADDED)
+    blocked: bool = field(default=False, metadata=ADDED)
 
 
 @frozen

@@ -12,12 +12,15 @@ from placement.capacity import capacity
 from placement.groups import (
     Balance,
     Cluster,
+    Damaged,
     Delete,
     DiskAdded,
     DiskChanged,
     DiskId,
     InstanceChanged,
     Joined,
+    Repair,
+    Repaired,
     Restarted,
     Retired,
     StartRepair,
@@ -25,6 +28,7 @@ from placement.groups import (
     Write,
 )
 from placement.testing import check_cluster, check_settled
+from tests.cluster.clusters import only
 from tests.cluster.lived import TB, Lived, host, site, unevenness
 
 
@@ -192,6 +196,20 @@ def test_f9_balancing_goes_on_after_the_repairs_that_held_up_its_moves(state):
     lived.heal()
     assert (unevenness(lived.disks(), lived.tier) <= 1, lived.cluster.balancing()) == (True, [])
     assert_sound(lived)
+
+
+def test_f9_balancing_does_not_wait_for_a_move_that_a_lost_object_holds_up():
+    lived = Lived(site("2+1", [[1]] * 4)).fill(0.2)
+    location = lived.cluster.locate("0")
+    lived.send(DiskChanged(location.shares[0].disk, "draining"))
+    lived.send(Balance())
+    lived.hold = lambda action: isinstance(action, Repair) and action.row.id == "0"
+    lived.send(Damaged(location, location.shares[:2]))
+    [repair] = only(Repair, lived.send(StartRepair("0")))
+    lived.send(Repaired(repair, missed=repair.targets))
+    lived.heal()
+    assert lived.cluster.group(location.row.group).row.moves
+    assert (lived.cluster.unreadable(), lived.cluster.balancing()) == (["0"], [])
 
 
 def test_f9_balancing_an_even_cluster_moves_nothing():

@@ -275,7 +275,11 @@ def switch_member(state: ClusterState, event: events.Switch) -> None:
     group = _asked_by_owner(state, event)
     for move in group.moves if group else ():
         if group and move.ready and not move.withdrawn and move.share.serial == event.serial:
-            reconcile(state, switch(state, group, move))
+            if event.blocked:
+                moves = (evolve(m, blocked=True) if m is move else m for m in group.moves)
+                reconcile(state, evolve(group, moves=tuple(moves)))
+            else:
+                reconcile(state, switch(state, group, move))
 
 
 def drop_move(state: ClusterState, event: events.DropMove) -> None:

@@ -44,7 +44,8 @@ def settle_moves(state: ClusterState, group: GroupRow) -> GroupRow:
             usable = health == "up" and not (pending and pending.refused)
         if wanted and usable and share.fragment not in served:
             served.add(share.fragment)
-            moves.append(MemberMove(share, move.ready or not pending, False, move.balancing))
+            ready = move.ready or not pending
+            moves.append(MemberMove(share, ready, False, move.balancing, move.blocked))
         elif move.ready and health != "lost":
             moves.append(evolve(move, withdrawn=True))
         else:

@@ -58,7 +58,8 @@ class ClusterTables(Tables):
         self.given: defaultdict[DiskId, int] = defaultdict(int)
         self.expected: defaultdict[DiskId, int] = defaultdict(int)  # By open groups, beyond that.
         self.balancing: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
-        self.moving: defaultdict[tuple[str, str], set[int]] = defaultdict(set)  # For any reason.
+        # The groups with a move, for whatever reason, that can be expected to end.
+        self.moving: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
         self.lent: set[int] = set()  # Opened for another owner, and not yet handed to it.
         self.chain_lengths: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
         self.forming: dict[ChainKey, int] = {}
@@ -240,7 +241,8 @@ class ClusterTables(Tables):
         self._count_on_disks(before, after)
         pool, moves = (row.site, row.tier), after.moves if after else ()
         _include(self.balancing[pool], row.id, moves and any(move.balancing for move in moves))
-        _include(self.moving[pool], row.id, row.owner and any(not m.withdrawn for m in moves))
+        ending = (not (move.withdrawn or move.blocked) for move in moves)
+        _include(self.moving[pool], row.id, moves and row.owner and any(ending))
         _include(self.lent, row.id, after and after.opened_for)
         _include(self.stuck[pool], row.id, after and (after.shortage or after.exposed))
         _include(self.asymmetric[pool], row.id, after and after.off_position)

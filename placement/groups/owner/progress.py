@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from placement.groups import events
 from placement.groups.owner.allocation import close
 from placement.groups.owner.state import OwnerState
@@ -25,13 +27,15 @@ def report_progress(state: OwnerState, group: GroupRow) -> None:
         ):
             close(state, group, space)  # S9: it has no object for compaction to start from.
     for move in group.moves:
+        names = group.id, group.epoch, move.share.serial
         if move.withdrawn:
             if not any(_only_on(state, group, move.share, each.held) for each in conditions):
-                state.out.follow_ups.append(
-                    events.DropMove(group.id, group.epoch, move.share.serial)
-                )
-        elif move.ready and not any(_awaited(state, group, move.share, c) for c in conditions):
-            state.out.follow_ups.append(events.Switch(group.id, group.epoch, move.share.serial))
+                state.out.follow_ups.append(events.DropMove(*names))
+        elif move.ready:
+            waits = {_wait_for(state, group, move.share, each) for each in conditions}
+            blocked = "past_repair" in waits
+            if "repair" not in waits and not (blocked and move.blocked):
+                state.out.follow_ups.append(events.Switch(*names, blocked))
 
 
 def _only_on(state: OwnerState, group: GroupRow, target: Share, held: Serials) -> bool:
@@ -40,15 +44,19 @@ def _only_on(state: OwnerState, group: GroupRow, target: Share, held: Serials) -
     return target.serial in held and not on_member
 
 
-def _awaited(state: OwnerState, group: GroupRow, target: Share, objects: Condition) -> bool:
-    """Whether a move must wait for these objects (F8).
+def _wait_for(
+    state: OwnerState, group: GroupRow, target: Share, objects: Condition
+) -> Literal["repair", "past_repair"] | None:
+    """Return why a move must wait for these objects, if it must (F8).
 
     It does not wait for those that are past repair, unless the old member has a part of them.
     """
     held, bad, tried, _ = objects
     if target.serial in held:
-        return False
+        return None
     left = {s.serial: s.fragment for s in group.shares if state.cluster.health(s.disk) != "lost"}
     usable = {left[each] for each in (held + bad if tried is None else held) if each in left}
-    old, k = group.serials[target.fragment], state.cluster.sizes(group).k
-    return (old in left and old in held + bad) or len(usable) >= k
+    old = group.serials[target.fragment]
+    if (old in left and old in held) or len(usable) >= state.cluster.sizes(group).k:
+        return "repair"
+    return "past_repair" if old in left and old in bad else None
