@@ -21,8 +21,10 @@ from placement.groups import (
     Done,
     Form,
     Grow,
+    HandOver,
     ObjectRow,
     Put,
+    Relocate,
     SpaceRow,
     SqliteStore,
     Write,
@@ -81,7 +83,7 @@ class Server:
         self.connection.execute("PRAGMA journal_mode = WAL")
         self.cluster, self.ids = (
             Cluster(self.store.rows(), self.store),
-            self.rng.sample(ids, 2 * CALLS),
+            self.rng.sample(ids, 3 * CALLS),
         )
 
     def new_id(self):
@@ -100,6 +102,8 @@ WORK = {
     "locate": lambda it: it.cluster.locate(it.ids.pop()),
     "delete": lambda it: it.send(Delete(it.ids.pop())),
     "the next id to repair": lambda it: next(it.cluster.repairs()),
+    "relocate": lambda it: it.send(Relocate(it.ids.pop())),
+    "hand over a group": lambda it: it.send(HandOver(it.cluster.group(1).row.owner, group=1)),
 }
 
 
