@@ -163,14 +163,14 @@ def _readable_source(state: OwnerState, request: WaitingRow) -> ObjectRow | None
 
 def _is_compaction(state: OwnerState, request: WaitingRow) -> bool:
     """Only that may use the repair reserve, as it gives back more than it takes (S8)."""
-    source = request.source
+    source = request.source if request.relocates else None
     return bool(
         source and source.group in state.owned[_holder(state, request), request.tier].sparse
     )
 
 
 def _holder(state: OwnerState, request: WaitingRow) -> str:
-    """Return the owner of what a request copies. A deputy may be making the move."""
+    """Return the owner of the object that moves. A deputy may be making the move."""
     group = request.source and state.cluster.groups.get(request.source.group)
     return (group and group.owner) or request.owner
 
