@@ -479,6 +479,10 @@ def listing_of(group: int, condition: Condition | None) -> str:
     return "/".join([str(group), *parts])
 
 
+def free_listing(group: int, block_class: str) -> str:
+    return f"{group}/{block_class}"
+
+
 @frozen
 class FreeBlocksRow:
     """Blocks that were freed and have rested. `bits` is hexadecimal, with a page's first lowest."""
@@ -495,7 +499,7 @@ class FreeBlocksRow:
     @property
     def listing(self) -> str:
         """What a store indexes it by."""
-        return f"{self.group}/{self.block_class}"
+        return free_listing(self.group, self.block_class)
 
     def runs(self) -> Iterator[tuple[int, int]]:
         """Yield the free blocks in order, as (start, stop)."""

@@ -12,6 +12,10 @@ BlockClass = Literal["large", "small"]
 Runs = tuple[tuple[int, int], ...]  # Ranges of block numbers, each as (start, stop).
 
 
+def count_blocks(runs: Runs) -> int:
+    return sum(stop - start for start, stop in runs)
+
+
 class EventError(InputError):
     """An event cannot apply to the cluster as it stands. Nothing was changed."""
 

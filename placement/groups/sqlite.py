@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from placement.groups.rows import FreeBlocksRow, ListedRow, OwnerRow, Row, SpaceRow
+from placement.groups.rows import ListedRow, OwnerRow, Row, SpaceRow, free_listing
 from placement.groups.running import Outcome
 from placement.groups.saving import from_json, to_json
 from placement.groups.shares import EventError
@@ -76,10 +76,8 @@ class SqliteStore:
                 if key.startswith("group/"):
                     self._forget(int(key.removeprefix("group/")))
             elif isinstance(row, ListedRow):
-                run(
-                    "REPLACE INTO stripeplan_objects VALUES (?, ?, ?)",
-                    (key, row.listing, to_json(row)),
-                )
+                values = key, row.listing, to_json(row)
+                run("REPLACE INTO stripeplan_objects VALUES (?, ?, ?)", values)
             else:
                 of = getattr(row, "group", None) if isinstance(row, OwnerRow) else None
                 run(
@@ -90,7 +88,7 @@ class SqliteStore:
     def _forget(self, group: int) -> None:
         """Delete a drained group's rows, since its owner may never live to do so."""
         self._run("DELETE FROM stripeplan_rows WHERE grp = ?", (group,))
-        free = [FreeBlocksRow(group, each, 0, "").listing for each in ("large", "small")]
+        free = free_listing(group, "large"), free_listing(group, "small")
         self._run("DELETE FROM stripeplan_objects WHERE listing IN (?, ?)", free)
         # A group that changed hands keeps its fence, as a past owner may still not have heard.
         self._run("DELETE FROM stripeplan_epochs WHERE grp = ? AND epoch = 0", (group,))

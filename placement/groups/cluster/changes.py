@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 from attrs import evolve
 
 from placement._util.sizes import format_size
@@ -17,14 +19,8 @@ from placement.groups.shares import EventError
 from placement.topology.tiers import Tier
 
 # These settings say how a group's bytes lie on its disks, so it keeps them for life.
-_FORMAT = (
-    "scheme",
-    "code",
-    "stripe_size",
-    "small_block",
-    "extent_size",
-    "pg_size_max",
-    "spare_extents",
+_format_of = attrgetter(
+    "scheme", "code", "stripe_size", "small_block", "extent_size", "pg_size_max", "spare_extents"
 )
 
 
@@ -32,8 +28,7 @@ def disk_resized(state: ClusterState, event: events.DiskResized) -> None:
     old = state.disk(event.disk)
     if old.disk.size == event.size:
         return
-    if state.health(old.id) == "lost":
-        raise EventError(f"disk {old.id} is lost for good; add its replacement with DiskAdded")
+    state.require_not_lost(old.id)
     if event.size < (holds := old.disk.used + state.given[old.id]):
         raise EventError(
             f"disk {old.id} holds {format_size(holds)}, which {format_size(event.size)} would not; "
@@ -119,7 +114,7 @@ def tier_changed(state: ClusterState, event: events.TierChanged) -> None:
     record_limits(state)
     old = state.tiers[tier.name]
     row = evolve(old, tier=tier)
-    if any(getattr(tier, setting) != getattr(old.tier, setting) for setting in _FORMAT):
+    if _format_of(tier) != _format_of(old.tier):
         earlier = EarlierTier(old.tier, old.held_to_m or (), state.settings.next_group)
         row = evolve(row, earlier=(*old.earlier, earlier))
     if tier.scheme != old.tier.scheme:

@@ -272,9 +272,10 @@ def in_use(state: ClusterState, event: events.InUse) -> None:
 
 
 def switch_member(state: ClusterState, event: events.Switch) -> None:
-    group = _asked_by_owner(state, event)
-    for move in group.moves if group else ():
-        if group and move.ready and not move.withdrawn and move.share.serial == event.serial:
+    if not (group := _asked_by_owner(state, event)):
+        return
+    for move in group.moves:
+        if move.ready and not move.withdrawn and move.share.serial == event.serial:
             if event.blocked:
                 moves = (evolve(m, blocked=True) if m is move else m for m in group.moves)
                 reconcile(state, evolve(group, moves=tuple(moves)))

@@ -114,11 +114,8 @@ def instance_changed(state: ClusterState, event: events.InstanceChanged) -> None
 def disk_added(state: ClusterState, event: events.DiskAdded) -> None:
     instance, disk = state.instance(event.instance), event.disk
     known = state.disks.get(DiskId(event.instance, disk.name, event.incarnation))
-    if (
-        known
-        and state.health(known.id) != "lost"
-        and known.disk == evolve(disk, state=known.disk.state)
-    ):
+    present = known and state.health(known.id) != "lost"
+    if known and present and known.disk == evolve(disk, state=known.disk.state):
         return
     expected = next_disk(state, event.instance, disk.name)
     _require_next(f"{event.instance}/{disk.name}", event.incarnation, expected.incarnation)
@@ -143,8 +140,7 @@ def disk_changed(state: ClusterState, event: events.DiskChanged) -> None:
     row = evolve(old, disk=evolve(old.disk, state=event.state), limit=limit)
     if row == old:
         return
-    if state.health(old.id) == "lost":
-        raise EventError(f"disk {old.id} is lost for good; add its replacement with DiskAdded")
+    state.require_not_lost(old.id)
     state.put(old, row)
     reconcile_disks(state, state.instance_of(row), [row.id], better=event.state == "active")
 
@@ -171,10 +167,8 @@ def tier_added(state: ClusterState, event: events.TierAdded) -> None:
             raise EventError(f"tier {tier.name!r} is recorded, so change it with TierChanged")
     elif not known or known.tier != tier:
         state.put(known, TierRow(tier))
-    classes = {
-        *state.settings.storage_classes,
-        *((name, tier.name) for name in event.storage_classes),
-    }
+    added = ((name, tier.name) for name in event.storage_classes)
+    classes = {*state.settings.storage_classes, *added}
     state.put(state.settings, evolve(state.settings, storage_classes=tuple(sorted(classes))))
     check_topology(state)
     record_tiers(state)

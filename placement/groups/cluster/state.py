@@ -80,6 +80,10 @@ class ClusterState(ClusterTables):
             return [row for row in rows if self.health(row.share.disk) != "away"]
         return rows
 
+    def was_refused(self, group: GroupRow) -> bool:
+        """Whether a disk has refused extents that a group waits for."""
+        return any(row.refused for row in self.allocating(group))
+
     def can_give(self, group: GroupRow, extents: Extents, from_reserve: bool = False) -> bool:
         """Whether every share of a group is on a working disk with room to grow to `extents`."""
         size = (extents.total - group.asked.total) * self.sizes(group).extent_bytes

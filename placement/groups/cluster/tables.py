@@ -129,6 +129,10 @@ class ClusterTables(Tables):
             return "away"
         return "draining" if state == "draining" else "up"
 
+    def require_not_lost(self, disk: DiskId) -> None:
+        if self.health(disk) == "lost":
+            raise EventError(f"disk {disk} is lost for good; add its replacement with DiskAdded")
+
     def must_leave(self, disk: DiskId) -> bool:
         """Whether members on this disk are to be replaced (F1)."""
         health = self.health(disk)

@@ -16,10 +16,7 @@ from placement.groups.view import Availability
 
 def is_paused(state: OwnerState, space: SpaceRow, available: Availability) -> bool:
     """S5: a member is away, and one class's extents are full."""
-    held, sizes = (
-        available.group.extents,
-        state.cluster.sizes(available.group),
-    )
+    held, sizes = available.group.extents, state.cluster.sizes(available.group)
     return available.away and (
         space.large == held.large * sizes.large_per_extent
         or space.small == held.small * sizes.small_per_extent
@@ -60,10 +57,7 @@ def request_extents(
 ) -> bool:
     """Ask for extents for that many blocks, and spares if possible. Return whether any come."""
     if group.asked != group.extents:
-        return not (
-            state.cluster.availability(group).away
-            or any(e.refused for e in state.cluster.allocating(group))
-        )
+        return not (state.cluster.availability(group).away or state.cluster.was_refused(group))
     sizes = state.cluster.sizes(group)
     for wanted, reserve in (
         (sizes.with_spares(large, small), False),
@@ -78,8 +72,7 @@ def request_extents(
 
 def has_none_to_give(state: OwnerState, group: GroupRow) -> bool:
     one_more = Extents(group.asked.large + 1, group.asked.small)
-    refused = any(pending.refused for pending in state.cluster.allocating(group))
-    return refused or not state.cluster.can_give(group, one_more)
+    return state.cluster.was_refused(group) or not state.cluster.can_give(group, one_more)
 
 
 def look_ahead(state: OwnerState, owner: str, tier: str) -> None:
@@ -95,8 +88,8 @@ def look_ahead(state: OwnerState, owner: str, tier: str) -> None:
 
 def _is_stalled(state: OwnerState, group: GroupRow) -> bool:
     """Whether a new group is held up by more than its disks' answers, as an initial one can be."""
-    refused = any(pending.refused for pending in state.cluster.allocating(group))
-    return refused or any(state.cluster.health(disk) != "up" for disk in group.members)
+    all_up = all(state.cluster.health(disk) == "up" for disk in group.members)
+    return state.cluster.was_refused(group) or not all_up
 
 
 def request_group(

@@ -25,11 +25,9 @@ def compactions(state: OwnerState, owner: str | None) -> Iterator[str]:
     while before < len(visited):
         before = len(visited)
         for group in _to_empty(state, owner):
-            if (
-                group not in visited
-                and _can_be_read(state, group)
-                and _is_to_be_emptied(state, group)
-            ):
+            if group in visited or not _is_to_be_emptied(state, group):
+                continue
+            if _can_be_read(state, group):
                 visited.add(group)
                 for row in _idle_objects(state, group):
                     if row.id not in yielded:
@@ -69,9 +67,7 @@ def _is_to_be_emptied(state: OwnerState, group_id: int) -> bool:
 
 def _can_be_read(state: OwnerState, group_id: int) -> bool:
     """One object that cannot move keeps all of a group's extents."""
-    group, space = state.cluster.groups.get(group_id), state.spaces.get(group_id)
-    if not (group and space):  # It has drained since the choice was made.
-        return False
+    group, space = state.cluster.groups[group_id], state.spaces[group_id]
     return all(spare(state, group, each.held) >= 0 for each in space.conditions)
 
 

@@ -1,11 +1,10 @@
-"""Keeping a group's `Contents` in step with its object rows, and finding those rows again."""
+"""Keeping a group's `Contents` in step with its object rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from zlib import crc32
 
-from placement.groups.rows import Condition, Contents, ObjectRow, SpaceRow, listing_of
+from placement.groups.rows import Condition, Contents, ObjectRow
 
 
 def counted_in(contents: Contents, row: ObjectRow, sign: int) -> Contents:
@@ -32,10 +31,3 @@ def counted_in(contents: Contents, row: ObjectRow, sign: int) -> Contents:
 def _order(pair: tuple[Condition, int]) -> tuple[object, ...]:
     held, damaged, tried, copied = pair[0]
     return held, damaged, tried is not None, tried or (), copied is not None, copied or ()
-
-
-def listings(space: SpaceRow) -> Iterator[str]:
-    """Yield the listings that a group's objects are under."""
-    yield from (listing_of(space.group, each) for each in space.conditions)
-    if space.live.busy:
-        yield listing_of(space.group, None)

@@ -24,9 +24,8 @@ def expire(state: OwnerState) -> None:
                 state.drop(passed)
         elif rest := state.quarantined.get(key):
             # The rows of a group that has changed hands are for its heir to change.
-            if rest.until == until and (
-                state.is_here(rest.group) or rest.group not in state.spaces
-            ):
+            ours = state.is_here(rest.group) or rest.group not in state.spaces
+            if rest.until == until and ours:
                 state.drop(rest)
                 rested[rest.group].append(rest)
         elif (lost := state.object(key)) and state.is_here(lost.group):
@@ -35,7 +34,5 @@ def expire(state: OwnerState) -> None:
                 state.put_object(lost, evolve(lost, undecodable=FailedRepair((), inf)))
     for group, rows in rested.items():
         if (space := state.spaces.get(group)) and space.contents:
-            large = give_back(state, group, "large", tuple(r for row in rows for r in row.large))
-            small = give_back(state, group, "small", tuple(r for row in rows for r in row.small))
-            free = space.free_large + large, space.free_small + small
-            state.put(space, evolve(space, free_large=free[0], free_small=free[1]))
+            large = tuple(run for row in rows for run in row.large)
+            give_back(state, space, large, tuple(run for row in rows for run in row.small))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from attrs import evolve
+
 from placement.groups.owner.state import OwnerState
-from placement.groups.rows import PAGE_BLOCKS, FreeBlocksRow
-from placement.groups.shares import BlockClass, EventError, Runs
+from placement.groups.rows import PAGE_BLOCKS, FreeBlocksRow, SpaceRow, free_listing
+from placement.groups.shares import BlockClass, EventError, Runs, count_blocks
 from placement.groups.stores import scan
 
 
@@ -25,25 +27,25 @@ def pages(
     return [FreeBlocksRow(group, block_class, page, f"{bits[page]:x}") for page in sorted(bits)]
 
 
-def give_back(state: OwnerState, group: int, block_class: BlockClass, runs: Runs) -> int:
-    """Mark blocks as free, and return how many they are."""
-    for row in pages(group, block_class, runs):
+def give_back(state: OwnerState, space: SpaceRow, large: Runs, small: Runs) -> None:
+    """Mark a group's blocks as free."""
+    for row in *pages(space.group, "large", large), *pages(space.group, "small", small):
         old = state.free_page(row.key)
         state.put(old, _with_bits(row, int(row.bits, 16) | int(old.bits, 16)) if old else row)
-    return sum(stop - start for start, stop in runs)
-
-
-def take(state: OwnerState, group: int, block_class: BlockClass, count: int, end: int) -> Runs:
-    """Take the first `count` free blocks, and then the unwritten ones up to block `end`."""
-    space = state.spaces[group]
-    free, written = (
-        (space.free_large, space.large)
-        if block_class == "large"
-        else (space.free_small, space.small)
+    free_large, free_small = (
+        space.free_large + count_blocks(large),
+        space.free_small + count_blocks(small),
     )
+    state.put(space, evolve(space, free_large=free_large, free_small=free_small))
+
+
+def take(
+    state: OwnerState, group: int, block_class: BlockClass, count: int, free: int, written: int
+) -> Runs:
+    """Take `count` blocks: the first of those that are `free`, then those after the `written`."""
     runs: list[tuple[int, int]] = []
     left = min(count, free)
-    for key in scan(state.store, FreeBlocksRow(group, block_class, 0, "").listing) if left else ():
+    for key in scan(state.store, free_listing(group, block_class)) if left else ():
         row = state.free_page(key)
         assert row
         for start, stop in row.runs():
@@ -63,8 +65,8 @@ def take(state: OwnerState, group: int, block_class: BlockClass, count: int, end
         raise EventError(
             f"the store lacks free blocks of group {group}; store every outcome's rows"
         )
-    if end > written:
-        _extend(runs, written, end)
+    if count > free:
+        _extend(runs, written, written + count - free)
     return tuple(runs)
 
 

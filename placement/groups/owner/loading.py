@@ -15,7 +15,7 @@ from placement.groups import rows
 from placement.groups.owner.contents import counted_in
 from placement.groups.owner.free_blocks import pages
 from placement.groups.owner.state import OwnerState
-from placement.groups.shares import Runs
+from placement.groups.shares import Runs, count_blocks
 from placement.groups.stores import MemoryStore
 
 _Blocks = rows.ObjectRow | rows.QuarantinedBlocksRow
@@ -68,13 +68,13 @@ def _check_all_rows(state: OwnerState, space: rows.SpaceRow, given: Sequence[row
     large = _gaps(space, [run for row in takers for run in row.large], space.large)
     small = _gaps(space, [run for row in takers for run in row.small], space.small)
     free = [*pages(space.group, "large", large), *pages(space.group, "small", small)]
-    counts = [sum(stop - start for start, stop in runs) for runs in (large, small)]
+    counts = count_blocks(large), count_blocks(small)
     stored = {row for row in given if isinstance(row, rows.FreeBlocksRow)}
     group = state.cluster.groups.get(space.group)
     if not group or group.state == "draining":
         return
     if space.contents:
-        if stored != set(free) or counts != [space.free_large, space.free_small]:
+        if stored != set(free) or counts != (space.free_large, space.free_small):
             raise InputError(f"some blocks of group {group.id} have no row; give all of its rows")
     elif stored:
         raise InputError(f"group {group.id} has free blocks and a SpaceRow from before them")
@@ -132,12 +132,10 @@ def _passed(state: OwnerState, row: rows.PassedRow) -> bool:
 
 
 def _routable(state: OwnerState, request: rows.WaitingRow) -> bool:
-    copies = request.source and not request.relocates
-    answerable = (
-        bool(request.asked_by and request.copy_on)
-        if copies
-        else request.relocates or not request.copy_on
-    )
+    if request.source and not request.relocates:
+        answerable = bool(request.asked_by and request.copy_on)
+    else:
+        answerable = request.relocates or not request.copy_on
     return request.tier in state.cluster.geometry and request.size > 0 and answerable
 
 
@@ -145,8 +143,8 @@ def _object(state: OwnerState, row: rows.ObjectRow) -> bool:
     group, space = state.cluster.groups.get(row.group), state.spaces.get(row.group)
     if not (group and space and group.state in ("active", "sealed") and row.size > 0):
         return False
-    counts = tuple(sum(stop - start for start, stop in runs) for runs in (row.large, row.small))
-    request = row.request
+    counts, request = (count_blocks(row.large), count_blocks(row.small)), row.request
+    asked = request and (request.id, request.size, request.tier) == (row.id, row.size, group.tier)
     return (
         _within(row, space)
         and counts == state.cluster.sizes(group).blocks(row.size)
@@ -154,13 +152,7 @@ def _object(state: OwnerState, row: rows.ObjectRow) -> bool:
         and not state.store.get(row.key)
         and row.copy_on in (None, group.site)
         and (row.state == "writing") == (request is not None)
-        and (
-            not request
-            or (
-                (request.id, request.size, request.tier) == (row.id, row.size, group.tier)
-                and _routable(state, request)
-            )
-        )
+        and (not request or bool(asked and _routable(state, request)))
     )
 
 

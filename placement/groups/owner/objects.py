@@ -17,12 +17,7 @@ from placement.groups.owner.room import members_due
 from placement.groups.owner.routing import answer_copy, fail, is_deleted, submit
 from placement.groups.owner.state import OwnerState
 from placement.groups.owner.writes import known_write
-from placement.groups.rows import (
-    ObjectRow,
-    ObjectState,
-    QuarantinedBlocksRow,
-    Serials,
-)
+from placement.groups.rows import ObjectRow, ObjectState, QuarantinedBlocksRow, Serials
 from placement.groups.shares import EventError, Share
 from placement.groups.view import counted_shares
 
@@ -165,8 +160,9 @@ def awaiting_answer(state: OwnerState, action: Location, cause: Cause) -> Object
     seen, row = action.row, state.object(action.row.key)
     if row is None or (row.state, cause) not in TRANSITIONS or not state.is_here(row.group):
         return None
-    same = row is seen or (
-        (row.revision, row.request, blocks_of(row))
-        == (seen.revision, seen.request, blocks_of(seen))
+    same = row is seen or (row.revision, row.request, blocks_of(row)) == (
+        seen.revision,
+        seen.request,
+        blocks_of(seen),
     )
     return row if same else None

@@ -87,9 +87,8 @@ def unreadable(state: OwnerState, owner: str | None) -> list[str]:
     """Return the stored objects that the fragments within reach on no site are enough for."""
     groups = state.cluster.groups
     found: set[str] = set()
-    for group_id in filter(
-        state.is_here, groups if owner is None else state.cluster.groups_of(owner)
-    ):
+    owned = groups if owner is None else state.cluster.groups_of(owner)
+    for group_id in filter(state.is_here, owned):
         conditions = state.spaces[group_id].conditions
         lost = [each for each in conditions if is_lost(state, groups[group_id], each)]
         for listed in (*lost, None) if lost else ():
@@ -97,10 +96,7 @@ def unreadable(state: OwnerState, owner: str | None) -> list[str]:
                 row.id for row in state.objects_in(group_id, listed) if row.condition in lost
             )
     if state.cluster.sites[1:]:
-        best = (best_copy(state, copies_of(state, each)) for each in list(found))
-        found -= {
-            row.id
-            for row in best
-            if row and row.condition and not is_lost(state, groups[row.group], row.condition)
-        }
+        for row in [best_copy(state, copies_of(state, each)) for each in found]:
+            if row and row.condition and not is_lost(state, groups[row.group], row.condition):
+                found.remove(row.id)
     return sorted(found)

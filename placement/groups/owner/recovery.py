@@ -13,7 +13,6 @@ from placement.groups.owner.allocation import (
     request_extents,
     request_seal,
 )
-from placement.groups.owner.contents import listings
 from placement.groups.owner.expiry import expire
 from placement.groups.owner.loading import load
 from placement.groups.owner.progress import report_progress
@@ -22,13 +21,14 @@ from placement.groups.owner.routing import retry_waiting
 from placement.groups.owner.state import OwnerState
 from placement.groups.rows import (
     NO_CONTENTS,
-    FreeBlocksRow,
     GroupRow,
     ListedRow,
     PauseRow,
     RestartRow,
     Row,
     SpaceRow,
+    free_listing,
+    listing_of,
 )
 from placement.groups.shares import EventError
 from placement.groups.stores import MemoryStore, scan
@@ -61,17 +61,15 @@ def _forget_group(state: OwnerState, group: int) -> None:
             state.drop(row)
 
 
-def _rows_of(state: OwnerState, group: int, *, listed: bool = True) -> list[Row]:
-    found: list[Row] = [
-        state.quarantined[key] for key in sorted(state.quarantined_in.get(group, ()))
-    ]
-    if space := state.spaces.get(group):
-        free = (FreeBlocksRow(group, each, 0, "").listing for each in ("large", "small"))
-        keys = [
-            key for each in (*listings(space), *free) if listed for key in scan(state.store, each)
-        ]
-        found += [*filter(None, map(state.store.get, keys)), space]
-    return found
+def _rows_of(state: OwnerState, group: int, *, listed: bool) -> list[Row]:
+    """Return a group's rows. Those in the store are left out unless they are to be `listed`."""
+    resting = [state.quarantined[key] for key in sorted(state.quarantined_in.get(group, ()))]
+    if not (space := state.spaces.get(group)):
+        return [*resting]
+    listings = [listing_of(group, condition) for condition in (*space.conditions, None)]
+    listings += free_listing(group, "large"), free_listing(group, "small")
+    keys = [key for listing in listings if listed for key in scan(state.store, listing)]
+    return [*resting, *filter(None, map(state.store.get, keys)), space]
 
 
 def _review_group(state: OwnerState, owner: str, group: GroupRow) -> None:
@@ -83,12 +81,13 @@ def _review_group(state: OwnerState, owner: str, group: GroupRow) -> None:
         state.out.actions.append(Adopt(owner, group.id, next(iter(group.past_owners), None)))
         return
     of_another_site = group.site != state.cluster.live[owner].instance.site
-    if group.state == "active" and space.closed:
-        request_seal(state, group, space)
-    elif group.state == "active" and (is_outdated(state, group) or of_another_site):
-        close(state, group, space)
-    elif group.state == "active":
-        request_extents(state, group, space.large, space.small)
+    if group.state == "active":
+        if space.closed:
+            request_seal(state, group, space)
+        elif of_another_site or is_outdated(state, group):
+            close(state, group, space)
+        else:
+            request_extents(state, group, space.large, space.small)
     report_progress(state, group)
 
 
@@ -162,21 +161,16 @@ def _resume(state: OwnerState, group: GroupRow) -> None:
 
 def adopted(state: OwnerState, event: events.Adopted) -> None:
     group = state.cluster.groups.get(event.group)
-    if (
-        not group
-        or group.state == "draining"
-        or group.owner != event.owner
-        or state.space_of(group)
-    ):
+    if not group or group.state == "draining" or group.owner != event.owner:
+        return
+    if state.space_of(group):  # It is adopted already.
         return
     if any(row.group != group.id for row in event.rows):
         raise EventError(f"some of the rows to adopt are not those of group {group.id}")
     given = [row for row in event.rows if isinstance(row, SpaceRow)]
     known = state.spaces.get(group.id)
-    if any(
-        row.epoch < max(group.adopted, known.epoch if known else 0)
-        for row in given or filter(None, [known])
-    ):
+    latest = max(group.adopted, known.epoch if known else 0)
+    if any(row.epoch < latest for row in given or filter(None, [known])):
         raise EventError(
             f"these rows of group {group.id} are stale; "
             f"give those with the latest epoch that any of {', '.join(group.past_owners)} has"

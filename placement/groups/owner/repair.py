@@ -69,10 +69,8 @@ def _start(state: OwnerState, row: ObjectRow, fetched: bool) -> None:
             row, state=TRANSITIONS[row.state, "repair"], revision=revision, rewritten=pairs
         )
         state.put_object(row, busy)
-        own, source = (
-            locate(state, busy, for_repair=True),
-            locate(state, other_site) if other_site else None,
-        )
+        own = locate(state, busy, for_repair=True)
+        source = locate(state, other_site) if other_site else None
         state.out.actions.append(Repair(busy, own.tier, own.shares, targets, source))
 
 
@@ -100,10 +98,7 @@ def repaired(state: OwnerState, event: events.Repaired) -> None:
     if decoded & written:
         failed = None
     elif decoded and len(good) < repair.tier.scheme.k and not repair.source:
-        tried = {
-            share.serial
-            for share in state.cluster.availability(state.cluster.groups[row.group]).readable
-        }
+        tried = _readable_serials(state, state.cluster.groups[row.group])
         tried -= {*row.held, *row.damaged} - {share.serial for share in repair.shares}
         if not failed:
             state.out.actions.append(Log(f"object {row.id} is lost: too few fragments are good"))
@@ -138,9 +133,8 @@ def _end_repair(state: OwnerState, row: ObjectRow, after: ObjectRow, mended: set
 def repair_queue(state: OwnerState, owner: str | None) -> Iterator[str]:
     """Yield the objects to repair, least redundant first, and last those that may be past it."""
     groups, batches = state.cluster.groups, []
-    for group_id in (
-        state.needs_repair if owner is None else state.needs_repair & state.cluster.groups_of(owner)
-    ):
+    needy = state.needs_repair
+    for group_id in needy if owner is None else needy & state.cluster.groups_of(owner):
         for rank, objects in enumerate(state.spaces[group_id].conditions):
             left = spare(state, groups[group_id], objects.held)
             batches.append((left < 0, left, group_id, rank, objects))
@@ -164,9 +158,7 @@ def _due(state: OwnerState, group: GroupRow, objects: Condition) -> Iterator[str
 def _decodable(state: OwnerState, group: GroupRow, objects: Condition) -> bool:
     """Damaged fragments count, since each may be bad in another stripe, unless that was tried."""
     held, bad, tried, _ = objects
-    already_tried = tried and all(
-        share.serial in tried for share in state.cluster.availability(group).readable
-    )
+    already_tried = tried and _readable_serials(state, group).issubset(tried)
     return spare(state, group, held if already_tried else held + bad) >= 0
 
 
@@ -178,27 +170,26 @@ def _feasible_targets(
     targets = _targets(state, group, held)
     if not targets or fetched or _decodable(state, group, objects):
         return targets
-    good = {
-        share.fragment
-        for share in state.cluster.availability(group).readable
-        if share.serial in held
-    }
+    readable = state.cluster.availability(group).readable
+    good = {share.fragment for share in readable if share.serial in held}
     return tuple(share for share in targets if share.fragment in good)
 
 
 def _targets(state: OwnerState, group: GroupRow, held: tuple[int, ...]) -> tuple[Share, ...]:
     if group.owner not in state.cluster.online:
         return ()
-    lacking = [
-        share for share in state.cluster.availability(group).shares if share.serial not in held
-    ]
     # Of a moving member's two shares, the one that is about to go is not worth mending.
     replaced = {
         move.share.serial if move.withdrawn else group.serials[move.share.fragment]
         for move in group.moves
         if move.ready
     }
-    return tuple(share for share in lacking if share.serial not in replaced)
+    shares = state.cluster.availability(group).shares
+    return tuple(each for each in shares if each.serial not in held and each.serial not in replaced)
+
+
+def _readable_serials(state: OwnerState, group: GroupRow) -> set[int]:
+    return {share.serial for share in state.cluster.availability(group).readable}
 
 
 def _current(group: GroupRow, serials: Iterable[int]) -> Serials:

@@ -68,9 +68,8 @@ def no_group(state: OwnerState, event: events.NoGroup) -> None:
     for request in _queue(state, owned):
         hopeless = _extents_for(sizes, request.size).covers(event.extents)
         hopeless &= event.from_reserve or not _is_compaction(state, request)
-        if is_repeat(state, request) or _settle(
-            state, request, event.refusal if hopeless else None
-        ):
+        refusal = event.refusal if hopeless else None
+        if is_repeat(state, request) or _settle(state, request, refusal):
             state.drop(request)
 
 
@@ -307,13 +306,10 @@ def _append(
     elif (
         -space.large % sizes.large_per_extent < large
         or -space.small % sizes.small_per_extent < small
-    ):  # It has begun another extent, so a spare is missing.
-        request_extents(state, group, large_end, small_end)
-    if (
-        full
-        or available.away
-        or left < sizes.reserve <= sizes.left(space.size, space.large, space.small)
     ):
+        request_extents(state, group, large_end, small_end)  # It has begun a spare extent.
+    nearly_full = left < sizes.reserve <= sizes.left(space.size, space.large, space.small)
+    if full or nearly_full or available.away:
         look_ahead(state, request.owner, request.tier)
 
 
@@ -323,16 +319,14 @@ def _refill(state: OwnerState, request: WaitingRow, group: int, large: int, smal
     free = max(0, space.free_large - large), max(0, space.free_small - small)
     large_end = space.large + max(0, large - space.free_large)
     small_end = space.small + max(0, small - space.free_small)
-    runs = (
-        take(state, group, "large", large, large_end),
-        take(state, group, "small", small, small_end),
-    )
+    large_runs = take(state, group, "large", large, space.free_large, space.large)
+    small_runs = take(state, group, "small", small, space.free_small, space.small)
     group_row = state.cluster.groups[group]
     owned, sizes = state.owned[group_row.owner, request.tier], state.cluster.geometry[request.tier]
     kept = (
         request.relocates and group in owned.sparse and group in owned.to_refill(sizes.first_group)
     )
-    row = _put(state, request, state.cluster.availability(group_row), *runs)
+    row = _put(state, request, state.cluster.availability(group_row), large_runs, small_runs)
     contents = counted_in(space.live, row, 1)
     written = large_end, small_end, space.size, True, space.tails_at
     refilled = contents.size if kept else space.refilled
