@@ -53,7 +53,8 @@ class ActiveCounts:
 
         for vbucket in sorted(candidates, key=lambda vbucket: len(candidates[vbucket])):
             assign(vbucket, min(candidates[vbucket], key=self.cost))
-        unsettled = dict.fromkeys(node for nodes in candidates.values() for node in nodes)
+        contested = {node for nodes in candidates.values() if nodes[1:] for node in nodes}
+        unsettled = {n: None for nodes in candidates.values() for n in nodes if n in contested}
         while unsettled:
             costliest = max(unsettled, key=lambda node: self.cost(node, -1))
             least = min(map(self.cost, unsettled))

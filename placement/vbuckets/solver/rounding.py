@@ -4,18 +4,13 @@ A node that is rounded up can take one vbucket less from every peer. So the extr
 passed on, along chains in which the active node and its first replica swap, to a node with room.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 
 import numpy as np
 
 from placement.vbuckets.shares import NodeShare
-from placement.vbuckets.solver.arrays import Ints
+from placement.vbuckets.solver.arrays import NODE, Ints, Mask, Moves, first_of_each
 from placement.vbuckets.solver.failure_limits import FailureLimits
-
-# For an active node and each of its chains: the replica, the added changes of active node, and by
-# how much the swapped pair would pass its limit.
-Swaps = Callable[[int], dict[int, list[int]]]
 
 
 def pass_on_actives(
@@ -30,24 +25,23 @@ def pass_on_actives(
     crowded = ((rounding > 0) & (worst > 0)).nonzero()[0]
     if not len(crowded):
         return
-    swaps, least_over = _swaps(table, old_actives, limits)
+    swaps, over = _swaps(table, old_actives, limits)
     for start in crowded[(-worst[crowded]).argsort(kind="stable")].tolist():
         has_room = (rounding < 0) & (worst + 1 < worst[start])
-        in_reach = (limits.ranks == limits.ranks[start]) & (least_over <= worst[start])
-        ends = (has_room & in_reach).nonzero()[0].tolist()
-        if path := _free_path(swaps, start, set(ends), int(worst[start])):
-            end = table[1, path[-1]]
+        ends = has_room & (limits.ranks == limits.ranks[start])
+        usable = over - (swaps.source == start) < worst[start]
+        if path := _free_path(swaps, usable, start, ends):
+            end, chains = swaps.target[path[0]], swaps.slot[path]
             rounding[end] = 1
             limits.actives[[start, end]] += (-1, 1)
-            for chain in path:
-                del swaps(int(table[0, chain]))[chain]
-            table[:2, path] = table[1::-1, path]
+            over[path] = table.size  # A chain swaps only once.
+            table[:2, chains] = table[1::-1, chains]
 
 
-def _swaps(table: Ints, old_actives: Ints, limits: FailureLimits) -> tuple[Swaps, Ints]:
+def _swaps(table: Ints, old_actives: Ints, limits: FailureLimits) -> tuple[Moves, Ints]:
     """List the swaps that add no change of active node, or lead to one that takes a change back.
 
-    Also return, for each node, the least by which a swap that makes it active passes a limit.
+    Also return by how much each swapped pair would pass its limit.
     """
     active, replica = table[:2]
     extra = (active == old_actives).astype(np.int8) - (replica == old_actives)
@@ -55,24 +49,24 @@ def _swaps(table: Ints, old_actives: Ints, limits: FailureLimits) -> tuple[Swaps
     chains = (useful & (limits.ranks.take(active) == limits.ranks.take(replica))).nonzero()[0]
     swapped = limits.pairs(replica[chains], active[chains])
     over = limits.count_of(table, swapped) + 1 - limits.most(swapped)
-    rows = np.stack((chains, replica[chains], extra[chains], over)).T
-    owners, least_over = active[chains], np.full(limits.nodes, table.size)
-    np.minimum.at(least_over, replica[chains], over)
-    return cache(lambda node: {v: swap for v, *swap in rows[owners == node].tolist()}), least_over
+    return Moves(np.arange(len(active)), active, replica, extra).at(chains), over
 
 
-def _free_path(swaps: Swaps, start: int, ends: set[int], worst: int) -> list[int]:
-    """Find chains that lead to one of `ends`, and leave each pair less than `worst` over."""
-    queue: list[tuple[int, int, list[int]]] = [(start, 0, [])]
-    seen = {start}
-    for node, cost, path in queue:
-        if ends <= seen:
-            break
-        for chain, (peer, extra, over) in swaps(node).items():
-            if peer in seen or over - (node == start) >= worst:
-                continue
-            if cost + extra == 0 and peer in ends:
-                return [*path, chain]
-            seen.add(peer)
-            queue.append((peer, cost + extra, [*path, chain]))
+def _free_path(swaps: Moves, usable: Mask, start: int, ends: Mask) -> list[int]:
+    """Search breadth first for swaps that add no change in all, and list them from the end back."""
+    cost, came_by = np.zeros((2, len(ends)), np.int64)
+    unseen, layer = np.arange(len(ends)) != start, np.array([start])
+    while len(layer) and (ends & unseen).any():
+        turn = np.full(len(ends), -1)
+        turn[layer] = np.arange(len(layer))
+        ways = (usable & (turn >= 0).take(swaps.source) & unseen.take(swaps.target)).nonzero()[0]
+        ways = ways[turn[swaps.source[ways]].astype(NODE).argsort(kind="stable")]
+        ways = ways[first_of_each(swaps.target[ways], np.ones_like(turn))]
+        layer = swaps.target[ways]
+        unseen[layer], came_by[layer] = False, ways
+        cost[layer] = cost[swaps.source[ways]] + swaps.extra[ways]
+        if path := ways[ends[layer] & (cost[layer] == 0)][:1].tolist():
+            while (node := swaps.source[path[-1]]) != start:
+                path.append(came_by[node])
+            return list(path)
     return []
