@@ -89,7 +89,7 @@ class _VBucketYears(Lifetime):
         self._sizes[host, bay], half = round(100 * self.disk_size()), host.bays.index(bay) % 2
         weight = sum(self._sizes.get((host, each), 0) for each in host.bays[half::2])
         name = f"{host.name}:{11210 + half}"
-        self._nodes[name], self._changed = Node(name, (host.rack, host.name), weight), True
+        self._nodes[name] = Node(name, (host.rack, host.name), weight)
         return name
 
     def _take_out(self, hosts: Sequence[SimulatedHost]) -> list[str]:
@@ -99,22 +99,24 @@ class _VBucketYears(Lifetime):
         return names
 
     def join(self, hosts: Sequence[SimulatedHost]) -> None:
+        self._changed = True
         for host in hosts:
             for name in dict.fromkeys(self._put_in_disk(host, bay) for bay in host.bays):
                 self.cluster.add_node(name)
 
     def replace_disk(self, host: SimulatedHost, bay: str) -> bool:
-        """The node comes back empty by itself, or is fenced and readmitted."""
+        """The node comes back empty and is refilled, or is fenced, readmitted and balanced in."""
         cluster, name = self.cluster, self._put_in_disk(host, bay)
         if self.rng.random() < 0.5:
             self._be_busy(0.3)
             cluster.empty_disk(name)
             self._settle()
+            self.require(all(map(all, self.map.chains)), "M13", f"{name} is not filled again")
         else:
             self._fail([name])
             cluster.ask(0, cluster.if_accepted(Orchestrator.readmit, name))
             self._settle()
-        self.balance()
+            self.balance()
         return True
 
     def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
@@ -208,7 +210,7 @@ class _VBucketYears(Lifetime):
         self._largest = max(self._largest, VBUCKETS * (self._replicas + 1) + len(nodes))
 
     def work(self, last_of_year: bool) -> None:
-        if self._changed:
+        if self._changed or (last_of_year and rebalance(self.map, self._nodes.values()).changes):
             self.balance()
         self.cluster.pass_time(MONTH_S)
         if last_of_year:
