@@ -74,8 +74,8 @@ void sp_copy_payload(sp_spans run, size_t start, size_t stop, void *out, size_t 
 
 /* encode.c. With `borrow`, the fragments come from `allocate_owned` in vectored.c. */
 
-uint64_t sp_encode_payloads(const sp_scheme *scheme, const sp_plan *plan, sp_spans object,
-                            sp_spans fragments, bool borrow);
+uint64_t sp_encode_payloads(const sp_scheme *scheme, const sp_plan *plan,
+                            sp_spans object_then_fragments, bool borrow);
 uint64_t sp_write_headers(const sp_scheme *scheme, sp_spans fragments, uint64_t length,
                           uint64_t digest, uint64_t number, uint64_t previous, bool last,
                           bool borrow);

@@ -14,8 +14,8 @@ typedef struct {
     size_t borrowed;
 } target;
 
-static layout locate_targets(const header *h, const span *fragments, bool borrow, target *targets) {
-    layout l = layout_of(h);
+static void locate_targets(const header *h, layout l, const span *fragments, bool borrow,
+                           target *targets) {
     for (int index = 0, i = 0; index < h->k + h->m; index++) {
         uint8_t *at = fragments[index].at + sizeof *h;
         for (int s = 0; s < l.sub_blocks; s++, i++) {
@@ -23,7 +23,6 @@ static layout locate_targets(const header *h, const span *fragments, bool borrow
             at += owned_size(l, targets[i].borrowed);
         }
     }
-    return l;
 }
 
 /* NULL if the block is borrowed. */
@@ -37,12 +36,7 @@ static uint8_t *checksum_at(target t, size_t block, size_t size) {
 }
 
 /* Write the payloads with unsalted checksums, and return the digest of the data. */
-uint64_t sp_encode_payloads(const sp_scheme *scheme, const sp_plan *plan, sp_spans table,
-                            sp_spans fragments, bool borrow) {
-    span object = *(span *)table;
-    target targets[MAX_SHARDS];
-    header h = header_of(scheme, object.size);
-    layout l = locate_targets(&h, fragments, borrow, targets);
+static uint64_t encode_payloads(const sp_plan *plan, span object, layout l, const target *targets) {
     int k = plan->k, width = k + plan->outputs;
     bool has_p = plan->method == SP_XOR_FIRST || plan->method == SP_RAID6;
     shard_block blocks[width];
@@ -74,13 +68,8 @@ uint64_t sp_encode_payloads(const sp_scheme *scheme, const sp_plan *plan, sp_spa
 }
 
 /* Compute the stripe's identity, write the headers and salt the checksums. */
-uint64_t sp_write_headers(const sp_scheme *scheme, sp_spans table, uint64_t length, uint64_t digest,
-                          uint64_t number, uint64_t previous, bool last, bool borrow) {
-    const span *fragments = table;
-    target targets[MAX_SHARDS];
-    header h = header_of(scheme, length);
-    layout l = locate_targets(&h, fragments, borrow, targets);
-    h.number = number, h.previous = previous, h.last = last;
+static uint64_t write_headers(header h, layout l, const span *fragments, const target *targets,
+                              uint64_t digest) {
     uint64_t shape = h.matrix | h.k << 8 | h.m << 16 | h.last << 24 | (uint64_t)h.sub_blocks << 32 |
                      (uint64_t)h.generator << 40;
     uint64_t identity = mix(mix(mix(mix(digest ^ shape) ^ h.length) ^ h.number) ^ h.previous);
@@ -96,11 +85,36 @@ uint64_t sp_write_headers(const sp_scheme *scheme, sp_spans table, uint64_t leng
 }
 
 /* Streams call the two steps separately: payloads on any thread, and headers in stripe order. */
+uint64_t sp_encode_payloads(const sp_scheme *scheme, const sp_plan *plan,
+                            sp_spans object_then_fragments, bool borrow) {
+    const span *spans = object_then_fragments;
+    header h = header_of(scheme, spans[0].size);
+    layout l = layout_of(&h);
+    target targets[MAX_SHARDS];
+    locate_targets(&h, l, spans + 1, borrow, targets);
+    return encode_payloads(plan, spans[0], l, targets);
+}
+
+uint64_t sp_write_headers(const sp_scheme *scheme, sp_spans fragments, uint64_t length,
+                          uint64_t digest, uint64_t number, uint64_t previous, bool last,
+                          bool borrow) {
+    header h = header_of(scheme, length);
+    layout l = layout_of(&h);
+    target targets[MAX_SHARDS];
+    h.number = number, h.previous = previous, h.last = last;
+    locate_targets(&h, l, fragments, borrow, targets);
+    return write_headers(h, l, fragments, targets, digest);
+}
+
 void sp_encode(const sp_scheme *scheme, const sp_plan *plan, sp_spans objects_then_fragments,
                size_t count, bool borrow) {
-    span *objects = objects_then_fragments, *fragments = objects + count;
+    const span *objects = objects_then_fragments, *fragments = objects + count;
+    target targets[MAX_SHARDS];
     for (size_t i = 0; i < count; i++, fragments += scheme->k + scheme->m) {
-        uint64_t digest = sp_encode_payloads(scheme, plan, objects + i, fragments, borrow);
-        sp_write_headers(scheme, fragments, objects[i].size, digest, 0, 0, true, borrow);
+        header h = header_of(scheme, objects[i].size);
+        layout l = layout_of(&h);
+        h.last = true;
+        locate_targets(&h, l, fragments, borrow, targets);
+        write_headers(h, l, fragments, targets, encode_payloads(plan, objects[i], l, targets));
     }
 }

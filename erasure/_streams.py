@@ -58,8 +58,8 @@ class ChainWriter:
             owned = allocate_owned(ffi.buffer(self._scheme), len(view))
         else:
             owned = allocate_many([codec.fragment_size(len(view))] * (codec.k + codec.m))
-        held = [view]
-        digest = lib.sp_encode_payloads(self._scheme, self._plan, pin(held), pin(owned), borrow)
+        held = [view, *owned]
+        digest = lib.sp_encode_payloads(self._scheme, self._plan, pin(held), borrow)
         return PendingStripe(owned, len(view), digest, view if borrow else None)
 
     def add(self, stripe: PendingStripe) -> list[list[Pieces]]:
