@@ -1,6 +1,7 @@
 """Shortcuts for large inputs, each beside the long way."""
 
 from collections import Counter
+from itertools import product
 from unittest.mock import patch
 
 import pytest
@@ -19,6 +20,7 @@ from placement.capacity import (
 )
 from placement.capacity._simulation import batches, rebuild, sampling
 from placement.capacity._simulation.fill import FillSimulation
+from placement.capacity._simulation.search import first_true
 from placement.groups.planning.pool import pools
 from tests.capacity.small import toy, toys
 from tests.groups.builders import with_disks, with_state
@@ -162,3 +164,8 @@ def test_a_sweep_of_a_damaged_cluster_is_each_failure_by_itself():
 def test_too_many_draws_are_refused_with_the_most_that_will_do():
     with pytest.raises(InputError, match="at most 1,666,666 trials"):
         durability(toy("2+2", UNEVEN), trials=10_000_000)
+
+
+def test_a_search_from_any_guess_finds_the_first_number_that_passes():
+    for answer, guess in product(range(25), repeat=2):
+        assert first_true(answer.__le__, 3, 20, guess) == min(max(answer, 3), 20)

@@ -46,13 +46,15 @@ def test_c8_all_disks_fill_together_and_to_the_end(topology):
 def test_c8_three_copies_use_all_of_five_unequal_disks():
     sizes = {"stripe_size": "1MB", "extent_size": "1GB", "pg_size_max": "100GB"}
     topology = site("1+2", [[50], [50], [30], [30], [30]], **sizes, repair_reserve=0)
-    assert capacity(topology).tiers[0].usable_bytes >= 62.5 * TB
+    (tier,) = capacity(topology).tiers
+    assert tier.usable_bytes >= 62.8 * TB
+    assert tier.usable_bytes + tier.margin_bytes >= 62.95 * TB
 
 
 def test_l6_naming_the_hosts_limit_lets_large_hosts_take_two_members():
     hosts = [[8] * 12] * 2 + [[16] * 12] * 2
     for topology in site("4+2", hosts), site("4+2", hosts, max_members={"host": 2}):
-        assert capacity(unreserved(topology)).tiers[0].usable_bytes >= 335 << 40
+        assert capacity(unreserved(topology)).tiers[0].usable_bytes >= 339 << 40
     hosts += [[8] * 6] * 2
     rounds, waived = site("4+2", hosts), site("4+2", hosts, max_members={"host": 2})
     (held_back,), (free,) = capacity(rounds).tiers, capacity(waived).tiers

@@ -57,7 +57,8 @@ class UnequalDisks:
     def order(self, start: int, count: int) -> Indexes:
         """Return the disks of `count` turns from turn `start` on."""
         indexes, disks = self.indexes, len(self.indexes)
-        margin = disks + 1 + (start + count >> _STEP_BITS - 1)  # Intervals are rounded down.
+        # A turn comes within half a round of its mean time, but intervals are rounded down.
+        margin = disks // 2 + 2 + (start + count >> _STEP_BITS - 1)
         begin, end = (start - margin) * self._step, (start + count + margin) * self._step
         times: list[int] = []
         skip = start
