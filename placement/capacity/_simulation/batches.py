@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from operator import is_
+from operator import eq
 
 from placement._util.errors import InputError
-from placement.groups.planning.pool import DiskSlot, Pool
+from placement.groups.planning.pool import Pool
 from placement.topology.tiers import Scheme
 
 MAX_GROUPS = 20_000_000
@@ -37,9 +37,7 @@ def batch_size(pool: Pool, room: int, *, coarse: int) -> int:
     return 1 + groups // turns
 
 
-def sets_with_stand_ins(
-    scheme: Scheme, slots: Sequence[DiskSlot], planned: Sequence[DiskSlot]
-) -> int:
+def sets_with_stand_ins(scheme: Scheme, slots: Sequence[int], planned: Sequence[int]) -> int:
     """Count the sets of `m + 1` members of a group that have a stand-in among them."""
-    kept = sum(map(is_, slots, planned))
+    kept = sum(map(eq, slots, planned))
     return math.comb(scheme.width, scheme.m + 1) - math.comb(kept, scheme.m + 1)

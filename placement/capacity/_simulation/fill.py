@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from heapq import nlargest
 from itertools import accumulate, compress
+from operator import itemgetter
 
 import numpy as np
 from attrs import define
@@ -244,7 +245,7 @@ class FillSimulation:
         # In an even pool only the last lap or two are too many, so those are tried first.
         if laps := first_true(too_many, 1, most + 1, most) - 1:
             for index, members in loads(laps).items():
-                chooser.charge([self.pool.slots[index]], members * size)
+                chooser.charge([index], members * size)
             self.by_extents[self._whole_extents] = laps * groups
             self.written, self._skipped = laps * lap_bytes, laps * chains.lap_length
 
@@ -253,25 +254,28 @@ class FillSimulation:
         chooser, chains, tier = self.chooser, self.chooser.chains, self.pool.tier
         used, ample, member_bytes = chooser.used, self._ample, self._member_bytes
         n, most = self._skipped + len(self._rounds), self.batch_size
-        groups = chains.in_groups(map(self.pool.slots.__getitem__, chains.round(n)))
         batches, slices, uncounted = list[int](), 0, 0
-        for owner, planned in zip(chains.owners, groups, strict=True):
+        for owner, planned in zip(chains.owners, chains.in_groups(chains.round(n)), strict=True):
             if owner not in self._owners:
                 continue
-            slots = planned if chooser.takes_all(planned) else self._stand_in(owner, planned)
-            if not slots:
-                self._owners.remove(owner)
-                continue
-            indexes, extents, count = [slot.index for slot in slots], self._whole_extents, 1
+            indexes, extents, count = planned, self._whole_extents, 1
             spare = min([ample[index] - used[index] for index in indexes])
+            if spare < 0:  # So it is for any disk that is unavailable.
+                indexes = self._with_stand_ins(owner, planned)
+                if not indexes:
+                    self._owners.remove(owner)
+                    continue
+                spare = min([ample[index] - used[index] for index in indexes])
             if spare < 0:
-                extents = self._fill_nearly_full(slots)
+                extents = self._fill_nearly_full(itemgetter(*indexes)(self.pool.slots))
             else:
                 if most > 1:
                     count = min(most, 1 + spare // member_bytes)
-                    if slots is not planned:
-                        uncounted += (count - 1) * sets_with_stand_ins(tier.scheme, slots, planned)
-                chooser.charge(slots, count * member_bytes)
+                    if indexes != planned:
+                        uncounted += (count - 1) * sets_with_stand_ins(
+                            tier.scheme, indexes, planned
+                        )
+                chooser.charge(indexes, count * member_bytes)
             batches += (*indexes, extents, count)
             self.by_extents[extents] += count
             slices += extents * count
@@ -279,11 +283,15 @@ class FillSimulation:
         self._rounds.append(_Round(array("i", batches), written, uncounted))
         self.written += written
 
-    def _stand_in(self, owner: InstanceSlot, planned: Sequence[DiskSlot]) -> Sequence[DiskSlot]:
+    def _with_stand_ins(self, owner: InstanceSlot, planned: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the slots that a group gets. There are none if it cannot be formed."""
+        slots = itemgetter(*planned)(self.pool.slots)
+        if self.chooser.takes_all(slots):
+            return planned
         if self._has_no_disk(owner):
             return ()  # Building its refusal would scan the whole site.
-        chosen = self.chooser.choose(owner, planned)
-        return () if isinstance(chosen, Refusal) else chosen
+        chosen = self.chooser.choose(owner, slots)
+        return () if isinstance(chosen, Refusal) else tuple([slot.index for slot in chosen])
 
     def _refusal_of(self, owner: InstanceSlot, unavailable: DiskSlot | None) -> Refusal | None:
         """No plan decides whether a group exists (R5), so the chains are not dealt for this."""

@@ -210,7 +210,7 @@ class RepairSimulation:
                 self._decode(group, survivors, groups * stripes)
             for fragment, target in group.targets.items():
                 if states[fragment] == DRAINING and (source := slots[fragment]):
-                    self._chooser.charge([source], -groups * group.needs)
+                    self._chooser.charge([source.index], -groups * group.needs)
                     self._reads.append(([source.index], 1, groups * stripes))
                     self._readers.append(target.index)
 

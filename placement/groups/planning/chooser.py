@@ -118,10 +118,6 @@ class Chooser:
         return self.in_service(slot) and self.free(slot) >= max(needs, self._joining)
 
     @property
-    def all_available(self) -> bool:
-        return not self._fullness.blocked
-
-    @property
     def limits_now(self) -> Limits:
         """The limits for a new group. They are `limits`, unless racks are out of service (L7)."""
         return self._service().limits
@@ -138,25 +134,24 @@ class Chooser:
         for each in self._kept_up:
             each.update(slot, emptier=emptier)
 
-    def charge(self, slots: Iterable[DiskSlot], size: int) -> None:
-        """Count `size` more bytes on each disk when ranking stand-ins. None becomes full."""
+    def charge(self, indexes: Iterable[int], size: int) -> None:
+        """Count `size` more bytes on these slots when ranking stand-ins. None becomes full."""
         used = self.used
-        for slot in slots:
-            used[slot.index] += size
+        for index in indexes:
+            used[index] += size
 
     def fill(self, slots: Collection[DiskSlot], size: int) -> None:
         """Put `size` more bytes on each of these available disks, which may then be full."""
-        self.charge(slots, size)
+        self.charge([slot.index for slot in slots], size)
         for each in self._kept_up:
             for slot in slots:
                 each.update(slot)
 
-    @property
-    def takes_all(self) -> Callable[[Iterable[DiskSlot]], bool]:
-        """Tells whether all of some disks are available. A loop can keep it, and save a call."""
+    def takes_all(self, slots: Iterable[DiskSlot]) -> bool:
+        """Whether all of these disks are available."""
         if self._fullness.needed != self._joining:  # An earlier search asked for more room.
             self._fullness.require(self._joining)
-        return self._fullness.blocked.keys().isdisjoint
+        return self._fullness.blocked.keys().isdisjoint(slots)
 
     def layout_refusal(self, owner: InstanceSlot) -> Refusal | None:
         """Return why an owner has no chain, whatever the state of the disks (R1 to R4)."""

@@ -10,7 +10,7 @@ from threading import Lock
 from placement._util.errors import InputError, require_kind, whole_between
 from placement.groups.planning.chains import planned_members
 from placement.groups.planning.chooser import Chooser
-from placement.groups.planning.pool import DiskSlot, InstanceSlot, Pool, pools
+from placement.groups.planning.pool import InstanceSlot, Pool, pools
 from placement.groups.planning.survival import survival
 from placement.groups.planning.tier_checks import missed_checks
 from placement.groups.values import Group, MissedCheck, Plan, Refusal, Survival
@@ -81,29 +81,35 @@ def _groups(chooser: Chooser, count: int) -> tuple[list[Group], list[Refusal]]:
     names = [owner.instance.name for owner in chains.owners]
     site, tier, layout = repeat(pool.site), repeat(pool.tier.name), repeat(pool.layout)
     _, members, positions = planned_members(pool.slots)
+    unavailable = {slot.index for slot in pool.slots if chooser.why_unavailable(slot)}
     for n in range(count):
-        pick = itemgetter(*chains.round(n))
+        indexes = chains.round(n).tolist()
+        pick = itemgetter(*indexes)
         disks = chains.in_groups(pick(members)), chains.in_groups(pick(positions))
         in_round = list(compress(map(Group, site, tier, names, repeat(n), layout, *disks), served))
-        if not chooser.all_available:
-            _stand_in(chooser, in_round, list(compress(chains.in_groups(pick(pool.slots)), served)))
+        if unavailable:
+            planned = list(compress(chains.in_groups(indexes), served))
+            _stand_in(chooser, in_round, planned, unavailable)
         groups += in_round
     return groups, refusals
 
 
-def _stand_in(chooser: Chooser, groups: list[Group], slots: list[tuple[DiskSlot, ...]]) -> None:
-    """Replace the groups that are planned on unavailable `slots`. Each counts for the next."""
-    size, counted = chooser.pool.tier.member_bytes, 0
-    for place in compress(range(len(groups)), map(not_, map(chooser.takes_all, slots))):
-        chooser.charge(chain.from_iterable(slots[counted:place]), size)
+def _stand_in(
+    chooser: Chooser, groups: list[Group], planned: list[tuple[int, ...]], unavailable: set[int]
+) -> None:
+    """Replace the groups that are planned on `unavailable` slots. Each counts for the next."""
+    pool, size, counted = chooser.pool, chooser.pool.tier.member_bytes, 0
+    for place in compress(range(len(groups)), map(not_, map(unavailable.isdisjoint, planned))):
+        chooser.charge(chain.from_iterable(planned[counted:place]), size)
         group, counted = groups[place], place + 1
-        owner = chooser.pool.owners[group.owner]
-        planned = slots[place], group.members, group.intended
-        chosen = chooser.choose(owner, planned[0])
+        owner, slots = pool.owners[group.owner], itemgetter(*planned[place])(pool.slots)
+        chosen = chooser.choose(owner, slots)
         assert not isinstance(chosen, Refusal)  # Planning fills no disk.
-        groups[place] = chooser.group(owner, group.n, planned, chosen)
-        chooser.charge(chosen, size)
-    chooser.charge(chain.from_iterable(slots[counted:]), size)
+        groups[place] = chooser.group(
+            owner, group.n, (slots, group.members, group.intended), chosen
+        )
+        chooser.charge([slot.index for slot in chosen], size)
+    chooser.charge(chain.from_iterable(planned[counted:]), size)
 
 
 def _refuse_oversized(chosen: list[Pool], count: int) -> None:
