@@ -234,24 +234,39 @@ class ClusterTables(Tables):
     def _group(self, row: GroupRow, old: GroupRow | None, new: GroupRow | None) -> None:
         set_row(self.groups, row.id, new)
         if old:
-            self._owned[old.owner].remove(old.id)
+            for index in self._sets_with(old):
+                index.remove(old.id)
             if old.state == "new":
                 del self.forming[old.site, old.tier, old.chain]
         if new:
-            self._owned[new.owner].add(new.id)
+            for index in self._sets_with(new):
+                index.add(new.id)
             if new.state == "new":
                 self.forming[new.site, new.tier, new.chain] = new.id
-        before, after = (each if each and each.state != "draining" else None for each in (old, new))
-        self._count_on_disks(before, after)
-        pool, moves = (row.site, row.tier), after.moves if after else ()
-        _include(self.balancing[pool], row.id, moves and any(move.balancing for move in moves))
-        ending = (not (move.withdrawn or move.blocked) for move in moves)
-        _include(self.moving[pool], row.id, moves and row.owner and any(ending))
-        _include(self.lent, row.id, after and after.opened_for)
-        _include(self.stuck[pool], row.id, after and (after.shortage or after.exposed))
-        _include(self.asymmetric[pool], row.id, after and after.off_position)
+        self._count_on_disks(
+            old if old and old.state != "draining" else None,
+            new if new and new.state != "draining" else None,
+        )
         for watcher in self.watchers:
             watcher(old, new)
+
+    def _sets_with(self, group: GroupRow) -> Iterator[set[int]]:
+        """Yield the indexes that a group belongs in."""
+        yield self._owned[group.owner]
+        if group.state == "draining":
+            return
+        pool = group.site, group.tier
+        if group.moves:
+            if any(move.balancing for move in group.moves):
+                yield self.balancing[pool]
+            if group.owner and not all(move.withdrawn or move.blocked for move in group.moves):
+                yield self.moving[pool]
+        if group.shortage or group.exposed:
+            yield self.stuck[pool]
+        if group.off_position:
+            yield self.asymmetric[pool]
+        if group.opened_for:
+            yield self.lent
 
     def _count_on_disks(self, old: GroupRow | None, new: GroupRow | None) -> None:
         """Touch only the disks whose load changes, as the choosers must then rank them anew."""
@@ -263,21 +278,23 @@ class ClusterTables(Tables):
                     joined.remove(disk)
         if old and left:
             self._charge(old, left, -1)
-            for disk in left:
-                del self.groups_on[disk][bisect_left(self.groups_on[disk], old.id)]
         if new and joined:
             self._charge(new, joined, 1)
-            for disk in joined:
-                insort(self.groups_on[disk], new.id)
 
     def _charge(self, group: GroupRow, disks: list[DiskId], sign: int) -> None:
-        size, half = self.member_bytes(group), self.sizes(group).tier.member_bytes // 2
-        # An open group may fill up or stay as it is, so it is taken to end half full.
-        to_come = 0 if group.state == "sealed" else max(0, half - size)
+        size = self.member_bytes(group)
+        self.touched_disks.update(disks)
         for disk in disks:
             self.given[disk] += sign * size
-            self.expected[disk] += sign * to_come
-        self.touched_disks.update(disks)
+            if sign > 0:
+                insort(self.groups_on[disk], group.id)
+            else:
+                del self.groups_on[disk][bisect_left(self.groups_on[disk], group.id)]
+        if group.state != "sealed":
+            # An open group may fill up or stay as it is, so it is taken to end half full.
+            to_come = max(0, self.sizes(group).tier.member_bytes // 2 - size)
+            for disk in disks:
+                self.expected[disk] += sign * to_come
 
     def _allocation(
         self,
