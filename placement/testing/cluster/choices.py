@@ -72,7 +72,7 @@ def check_move(view: Snapshot, group: GroupRow, move: MemberMove) -> Broken:
     if balanced and any(after > before for after, before in zip(now, was, strict=True)):
         yield "F9", f"balancing narrows the spread of group {group.id}"
     if view.leaving(member) and len(group.moves) == 1 and now > was:
-        for better in roomy_disks(view, group, fragment):
+        for better in roomy_disks(view, group, fragment, limits(view, group)):
             if beside(view, group, held, better) <= was:
                 name = f"member {fragment} of group {group.id}"
                 yield "C7", f"{name} narrows the spread, which {better} would keep"
@@ -91,7 +91,7 @@ def _check_stand_in(view: Snapshot, group: GroupRow, fragment: int) -> Broken:
     if reserve is None:
         sizes = [row.disk.size for row in view.disks.values()]
         reserve = min(max(sizes), sum(sizes) // 20)
-    for better in roomy_disks(view, group, fragment, extra=reserve):
+    for better in roomy_disks(view, group, fragment, limits(view, group), reserve):
         if beside(view, group, held, better) < now:
             name = f"member {fragment} of new group {group.id}"
             yield "C7", f"{name} would be further from the others on {better}"

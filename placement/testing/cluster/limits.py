@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
+from math import inf
 
 from placement.groups.rows import GroupRow
 from placement.groups.shares import DiskId
@@ -53,35 +54,33 @@ def members_in_service(view: Snapshot, group: GroupRow, *, with_room: bool) -> i
     size = 2 * group.asked.total * view.sizes_of(group).extent
     places = (
         (view.disk_domain(disk), around(view, group, disk) if group.layout == "spread" else [])
-        for disk in _in_service(view, group, group.owner)
-        if not with_room or view.has_free(disk, size)
+        for disks in view.serving(group.site, group.tier).values()
+        for disk in disks
+        if _in_layout(view, group, disk, group.owner) and (not with_room or view.free(disk) >= size)
     )
     return most_members(places, limits(view, group), len(group.members))
 
 
-def free_disks(view: Snapshot, group: GroupRow, fragment: int, extra: int = 0) -> Iterator[DiskId]:
-    """Yield the disks that could take one member and keep G3, with `extra` bytes to spare."""
-    size = max(view.sizes[group.tier].joining, group.asked.total * view.sizes_of(group).extent)
-    taken = {view.disk_domain(s.disk) for s in group.shares if s.fragment != fragment}
-    taken |= {view.disk_domain(move.share.disk) for move in group.moves if move.withdrawn}
-    homes = (disk.instance for disk in group.members if view.condition(disk) != "gone")
-    for disk in _in_service(view, group, next(homes, group.owner)):
-        if view.has_free(disk, size + extra) and view.disk_domain(disk) not in taken:
-            yield disk
-
-
 def roomy_disks(
-    view: Snapshot,
-    group: GroupRow,
-    fragment: int,
-    most: Mapping[str, int] | None = None,
-    extra: int = 0,
+    view: Snapshot, group: GroupRow, fragment: int, most: Mapping[str, int], extra: int = 0
 ) -> Iterator[DiskId]:
-    """Yield those of the free disks that keep the group's limits, or the `most` that is given."""
-    held, most = _held_by_others(view, group, fragment), most or limits(view, group)
-    for disk in free_disks(view, group, fragment, extra):
-        if all(held[where] < most[where[0]] for where in around(view, group, disk)):
-            yield disk
+    """Yield the disks that could take one member and `extra` bytes, within G3 and these limits."""
+    size = max(view.sizes[group.tier].joining, group.asked.total * view.sizes_of(group).extent)
+    others = [share.disk for share in group.shares if share.fragment != fragment]
+    withdrawn = (move.share.disk for move in group.moves if move.withdrawn)
+    held, taken = held_by(view, group, others), {*map(view.disk_domain, (*others, *withdrawn))}
+    home = next((d.instance for d in group.members if view.condition(d) != "gone"), group.owner)
+
+    def keeps_limits(levels: Iterable[Where]) -> bool:
+        return all(held[where] < most.get(where[0], inf) for where in levels)
+
+    for rack, disks in view.serving(group.site, group.tier).items():
+        for disk in disks if keeps_limits(rack) else ():
+            if view.free(disk) < size + extra:
+                break
+            allowed = _in_layout(view, group, disk, home) and view.disk_domain(disk) not in taken
+            if allowed and keeps_limits(around(view, group, disk)):
+                yield disk
 
 
 def relief(
@@ -91,20 +90,15 @@ def relief(
 
     A rack around it that is crowded too may stay so, but none may get fuller than that (L7).
     """
-    held, most = _held_by_others(view, group, fragment), limits(view, group)
+    held = held_by(view, group, (each.disk for each in group.shares if each.fragment != fragment))
+    most = limits(view, group)
     for outer in takewhile(where.__ne__, around(view, group, disk)):
         most[outer[0]] = max(most[outer[0]], held[outer] + 1)
     return next(roomy_disks(view, group, fragment, most), None)
 
 
-def _held_by_others(view: Snapshot, group: GroupRow, fragment: int) -> Counter[Where]:
-    return held_by(view, group, (each.disk for each in group.shares if each.fragment != fragment))
-
-
-def _in_service(view: Snapshot, group: GroupRow, home: str | None) -> Iterator[DiskId]:
-    for disk in view.serving(group.site, group.tier):
-        if view.places[disk].domain if group.layout == "spread" else disk.instance == home:
-            yield disk
+def _in_layout(view: Snapshot, group: GroupRow, disk: DiskId, home: str | None) -> bool:
+    return bool(view.places[disk].domain) if group.layout == "spread" else disk.instance == home
 
 
 def named(where: Where) -> str:

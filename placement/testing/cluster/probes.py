@@ -40,7 +40,7 @@ def _all_served(view: Snapshot, site: str, tier: str, owners: set[str]) -> bool:
         return True
     # The others pass the write to any owner with a quorum, unless the disks are simply full.
     roomy = all(
-        place.condition == "here" and view.has_free(disk, 2 * view.sizes[tier].joining)
+        place.condition == "here" and view.free(disk) >= 2 * view.sizes[tier].joining
         for disk, place in view.places.items()
         if (place.site, place.row.disk.tier) == (site, tier) and not view.leaving(disk)
     )

@@ -13,7 +13,7 @@ from placement.groups.rows import (
     QuarantinedBlocksRow,
     WaitingRow,
 )
-from placement.testing.cluster.limits import around, crowded, free_disks, named, relief
+from placement.testing.cluster.limits import around, crowded, named, relief, roomy_disks
 from placement.testing.cluster.probes import has_room, writable
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.terms import site_and_domain
@@ -133,7 +133,7 @@ def _check_members(view: Snapshot, group: GroupRow) -> Broken:
     for fragment, member in enumerate(group.members):
         if not view.leaving(member) or (fragment in moving and _is_needed(view, group, fragment)):
             continue
-        if free := next(free_disks(view, group, fragment), None):
+        if free := next(roomy_disks(view, group, fragment, {}), None):
             yield "F1", f"{member} stays in group {group.id}, though {free} is free"
             return
         if not group.shortage:

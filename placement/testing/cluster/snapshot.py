@@ -24,6 +24,7 @@ from placement.testing.terms import (
     Enclosures,
     Labels,
     Sizes,
+    Where,
     enclosures,
     plain,
     site_and_domain,
@@ -33,6 +34,7 @@ from placement.topology.positions import Position
 from placement.topology.tiers import Tier
 
 Kind = TypeVar("Kind")
+Racks = dict[tuple[Where, ...], list[DiskId]]
 Condition = Literal["gone", "away", "here"]
 
 
@@ -100,6 +102,7 @@ class Snapshot:
 
     def _read(self, kinds: Collection[type]) -> None:
         self._given: Counter[DiskId] | None = None
+        self._serving: dict[tuple[str, str], Racks] = {}
         if SettingsRow in kinds:
             self.settings = next(iter(self.all(SettingsRow)), SettingsRow((), 0, ()))
             self.sound_groups: dict[int, GroupRow] = {}
@@ -127,7 +130,6 @@ class Snapshot:
             self.places[disk] = place if place and same else _place(host, row)
         self.sound_groups = {}
         self._enclosures: dict[tuple[str, str], Enclosures] = {}
-        self._serving: dict[tuple[str, str], list[DiskId]] = {}
 
     def enclosures(self, site: str, tier: str) -> Enclosures:
         """Return each instance domain that ever had the tier's disks, with the racks around it."""
@@ -137,15 +139,16 @@ class Snapshot:
             self._enclosures[site, tier] = enclosures(domains)
         return self._enclosures[site, tier]
 
-    def serving(self, site: str, tier: str) -> list[DiskId]:
-        """Return the disks that are within reach and not draining."""
+    def serving(self, site: str, tier: str) -> Racks:
+        """Return the disks that are within reach and not draining, the roomiest of a rack first."""
         if (site, tier) not in self._serving:
-            self._serving[site, tier] = [
-                disk
-                for disk, at in self.places.items()
-                if (at.site, at.row.disk.tier, at.condition) == (site, tier, "here")
-                and not self.leaving(disk)
-            ]
+            racks = self._serving[site, tier] = {}
+            for disk in sorted(self.disks, key=self.free, reverse=True):
+                at = self.places[disk]
+                here = (at.site, at.row.disk.tier, at.condition) == (site, tier, "here")
+                if here and not self.leaving(disk):
+                    rack = tuple(self.enclosures(site, tier)[at.domain][:-1])
+                    racks.setdefault(rack, []).append(disk)
         return self._serving[site, tier]
 
     def domains_at(self, site: str, position: Position) -> set[Labels]:
@@ -166,10 +169,10 @@ class Snapshot:
     def leaving(self, disk: DiskId) -> bool:
         return self.condition(disk) == "gone" or self.disks[disk].disk.state == "draining"
 
-    def has_free(self, disk: DiskId, size: int) -> bool:
-        """Whether a disk has refused nothing, and can give groups that many bytes more."""
+    def free(self, disk: DiskId) -> int:
+        """Return the bytes that a disk can still give to groups: none, once it has refused."""
         row = self.disks[disk]
-        return row.limit is None and row.disk.size - row.disk.used - self.given()[disk] >= size
+        return row.disk.size - row.disk.used - self.given()[disk] if row.limit is None else 0
 
     def holders(self, row: ObjectRow) -> list[DiskId]:
         """Return the members that have a good fragment of an object and are not gone."""
