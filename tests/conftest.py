@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -16,6 +17,8 @@ settings.register_profile(
     "long", settings.get_profile("quick"), max_examples=3000, derandomize=False
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+if os.environ.get("HYPOTHESIS_PROFILE") == "long":
+    gc.set_threshold(50_000)  # By default, collections take a fourteenth of a schedule's time.
 
 
 @pytest.fixture(scope="session")

@@ -143,8 +143,9 @@ def test_a_member_is_replaced_early_only_for_an_object_that_another_site_revived
     assert {rule for s in states for rule, _ in history.check(Snapshot(s), None, True)} == broken
 
 
-def test_every_stand_in_of_a_new_group_is_judged():
-    driver = Driver(hosts(9), hold=lambda action: True)
+@pytest.mark.parametrize("count", [9, 30])
+def test_every_stand_in_of_a_new_group_is_judged(count):
+    driver = Driver(hosts(count), hold=lambda action: True)
     rows, group = driver.cluster.rows(), driver.row()
     before = [row for row in rows if row is not group and type(row) is not PendingAllocationRow]
     unused = sorted({*driver.cluster.owners()} - {disk.instance for disk in group.members})

@@ -82,15 +82,9 @@ def check_move(view: Snapshot, group: GroupRow, move: MemberMove) -> Broken:
 def _check_stand_in(view: Snapshot, group: GroupRow, fragment: int) -> Broken:
     """C7: each in turn lies as far as it can from the planned members and the earlier stand-ins."""
     disk, later = group.members[fragment], {i for i in group.off_position if i >= fragment}
-    yield from _check_crowding(view, group, fragment, disk)
     held = held_by(view, group, (d for i, d in enumerate(group.members) if i not in later))
-    if not any(now := beside(view, group, held, disk)):
-        return
-    # A new group leaves the repair reserve alone, and all of that may lie on one disk (S8).
-    reserve = view.tiers[group.tier].tier.repair_reserve
-    if reserve is None:
-        sizes = [row.disk.size for row in view.disks.values()]
-        reserve = min(max(sizes), sum(sizes) // 20)
+    now, reserve = beside(view, group, held, disk), _most_reserved(view, group)
+    yield from _check_crowding(view, group, fragment, disk, reserve)
     for better in roomy_disks(view, group, fragment, limits(view, group), reserve):
         if beside(view, group, held, better) < now:
             name = f"member {fragment} of new group {group.id}"
@@ -98,13 +92,25 @@ def _check_stand_in(view: Snapshot, group: GroupRow, fragment: int) -> Broken:
             return
 
 
-def _check_crowding(view: Snapshot, group: GroupRow, fragment: int, disk: DiskId) -> Broken:
+def _most_reserved(view: Snapshot, group: GroupRow) -> int:
+    """S8: a new group leaves a disk its part of the reserve, which is rounded to whole members."""
+    tier, sizes = view.tiers[group.tier].tier, view.sizes[group.tier]
+    racks = view.serving(group.site, group.tier).values()
+    disks = [view.disks[disk].disk.size for rack in racks for disk in rack] or [1]
+    part = 1 / 20 if tier.repair_reserve is None else tier.repair_reserve / sum(disks)
+    member = tier.pg_size_max // tier.stripe_size * sizes.large_block
+    return int(part * max(disks)) + 2 * (member + sizes.joining)
+
+
+def _check_crowding(
+    view: Snapshot, group: GroupRow, fragment: int, disk: DiskId, extra: int = 0
+) -> Broken:
     """A member's new disk passes no limit that another would keep (F1, C7)."""
     going = dict(enumerate(group.members))
     going |= {move.share.fragment: move.share.disk for move in group.moves if not move.withdrawn}
     passed = crowded(view, group, going.values())
     for where in around(view, group, disk):
-        if where in passed and (better := relief(view, group, fragment, disk, where)):
+        if where in passed and (better := relief(view, group, fragment, disk, where, extra)):
             name = f"member {fragment} of group {group.id}"
             yield "L6", f"{name} crowds {named(where)}, though {better} is free"
             return

@@ -84,7 +84,7 @@ def roomy_disks(
 
 
 def relief(
-    view: Snapshot, group: GroupRow, fragment: int, disk: DiskId, where: Where
+    view: Snapshot, group: GroupRow, fragment: int, disk: DiskId, where: Where, extra: int = 0
 ) -> DiskId | None:
     """Return a disk that, in place of a member's `disk`, would not crowd `where` or its like.
 
@@ -94,7 +94,7 @@ def relief(
     most = limits(view, group)
     for outer in takewhile(where.__ne__, around(view, group, disk)):
         most[outer[0]] = max(most[outer[0]], held[outer] + 1)
-    return next(roomy_disks(view, group, fragment, most), None)
+    return next(roomy_disks(view, group, fragment, most, extra), None)
 
 
 def _in_layout(view: Snapshot, group: GroupRow, disk: DiskId, home: str | None) -> bool:
