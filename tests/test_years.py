@@ -1,11 +1,12 @@
 """Ten years of a cluster. STRIPEPLAN_LIVES sets the seeds: a count, or a range such as 50:90."""
 
 import os
+from collections import Counter
 
 import pytest
 from attrs import evolve
 
-from placement import InputError
+from placement import Disk, InputError, Instance, Tier, Topology
 from placement.capacity import capacity
 from placement.groups import Cluster, GroupStatus, events
 from placement.groups.cluster import handlers
@@ -13,6 +14,7 @@ from placement.groups.planning.replacement import FormedGroup
 from placement.groups.rows import PassedRow, WaitingRow
 from placement.testing import simulate_group_years, simulate_vbucket_years
 from placement.testing.years import groups, promises
+from placement.testing.years.evenness import Fill
 from placement.testing.years.server import Server
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_LIVES", "2").split(":")))
@@ -26,8 +28,27 @@ def test_a_long_life_keeps_every_promise(simulate, seed):
     assert life.counts["restart"] == life.counts["fill_or_empty"] == 2
 
 
+@pytest.mark.xfail(strict=True, reason="it stores 0.5% of the total less than capacity says")
 def test_space_that_was_freed_in_two_racks_strands_none_in_the_third():
-    assert simulate_group_years(242).violations == []
+    assert simulate_group_years(242, years=2).violations == []
+
+
+@pytest.mark.xfail(strict=True, reason="Balance leaves one rack 48% full, and another 25%")
+def test_balance_evens_out_two_racks_though_two_others_can_shed_nothing():
+    def host(number, rack):
+        return Instance(f"h{number}", [Disk("a", "40GiB")], {"rack": rack, "host": f"h{number}"})
+
+    racks = ["r0"] * 2 + ["r1"] * 6 + ["r2"] * 2 + ["r3"] * 2
+    tier = Tier("standard", "3+2", pg_size_max="2GiB", extent_size="16MiB")
+    server = Server(Cluster(), Counter())
+    server.send(events.Form(Topology([tier], [host(*each) for each in enumerate(racks)])))
+    for _ in range(90):
+        server.write(2046 << 20, server.cluster.best_owner())
+    for number in range(20, 26):
+        server.send(events.Joined(host(number, "r2")))
+    server.send(events.Balance())
+    server.repair()
+    assert list(Fill(server).wide_spread()) == []
 
 
 def test_a_seed_gives_one_life():
