@@ -8,6 +8,8 @@ from placement.groups import (
     Delete,
     HandOver,
     InstanceChanged,
+    InUse,
+    Joined,
     ObjectRow,
     Put,
     Relocate,
@@ -18,7 +20,7 @@ from placement.groups import (
     Written,
 )
 from placement.testing import check_cluster, check_settled
-from tests.cluster.clusters import STRIPE, instance, only, sites, tier
+from tests.cluster.clusters import STRIPE, Driver, instance, only, sites, tier
 from tests.cluster.embedder import Embedder
 
 A = "default_1_1"
@@ -133,3 +135,12 @@ def test_an_object_that_a_site_has_no_room_for_holds_up_no_smaller_one():
         store.write(size, A)
     store.heal()
     assert store.copied == {"o1": 1, "o2": 1}
+
+
+def test_f7_a_group_whose_first_write_ended_while_it_had_no_owner_can_be_adopted():
+    driver = Driver(sites(), hold=lambda action: isinstance(action, Put))
+    put = driver.write()
+    driver.send(InstanceChanged("default_1_1", "expelled"))
+    driver.send(InUse(put.row.group, driver.row(put.row.group).epoch))
+    driver.send(Joined(instance(1, "abcd", dc="dc1"), incarnation=1))
+    assert driver.cluster.current("default_1_1").row.id == put.row.group

@@ -268,7 +268,9 @@ def drain(state: ClusterState, event: events.Drain) -> None:
 def in_use(state: ClusterState, event: events.InUse) -> None:
     group = _asked_by_owner(state, event)
     if group and group.state in ("active", "sealed"):
-        reconcile(state, evolve(group, in_use=True, adopted=group.epoch))
+        # Nobody has adopted a group that has no owner, so its last owner's rows are not stale.
+        adopted = group.epoch if group.owner else group.adopted
+        reconcile(state, evolve(group, in_use=True, adopted=adopted))
 
 
 def switch_member(state: ClusterState, event: events.Switch) -> None:
