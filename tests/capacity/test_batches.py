@@ -1,10 +1,14 @@
 """Shortcuts for large inputs, each beside the long way."""
 
+import cProfile
+import pstats
+import random
 from collections import Counter
 from itertools import product
 from unittest.mock import patch
 
 import pytest
+from attrs import evolve
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -19,8 +23,11 @@ from placement.capacity import (
     with_scheme,
 )
 from placement.capacity._simulation import batches, rebuild, sampling
+from placement.capacity._simulation.bound import CapacityBound
 from placement.capacity._simulation.fill import FillSimulation
+from placement.capacity._simulation.reserve import reserved_domains
 from placement.capacity._simulation.search import first_true
+from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.pool import pools
 from tests.capacity.small import toy, toys
 from tests.groups.builders import with_disks, with_state
@@ -141,6 +148,38 @@ def test_the_bound_without_disks_is_that_with_them_failed(topology, data):
     before, after = FillSimulation(pool), FillSimulation(pools(failed)[0])
     assume(before.chooser.limits_now == after.chooser.limits_now)
     assert before.bound.slices_without(slots) == after.bound.slices
+
+
+def zoned(hosts):
+    """Unlike hosts in three unequal zones, so that the limit of a zone binds."""
+    draw = random.Random(hosts)
+    plain = toy("6+3", [draw.choices(range(50, 150), k=draw.randint(2, 5)) for _ in range(hosts)])
+    zones = [draw.choice("aabbc") for _ in range(hosts)]
+    instances = [
+        evolve(each, failure_domain={**each.labels, "zone": zone, "rack": f"{zone}{number % 4}"})
+        for number, (each, zone) in enumerate(zip(plain.instances, zones, strict=True))
+    ]
+    return evolve(plain, instances=instances)
+
+
+@pytest.mark.parametrize("disks", [1, 5, 60])
+def test_the_bound_without_disks_holds_where_a_zone_s_limit_binds(disks):
+    (pool,) = pools(zoned(40))
+    bound, draw = FillSimulation(pool).bound, random.Random(disks)
+    assert bound.slices < sum(bound.extents) // 9
+    for _ in range(20):
+        gone = draw.sample(pool.slots, disks)
+        left = [0 if slot in gone else bound.extents[slot.index] for slot in pool.slots]
+        assert bound.slices_without(gone) == CapacityBound(pool, Chooser(pool).limits, left).slices
+
+
+def test_choosing_the_costliest_host_takes_calls_in_step_with_the_hosts():
+    def calls(hosts):
+        topology, profile = zoned(hosts), cProfile.Profile()
+        assert profile.runcall(reserved_domains, topology, pools(topology)[0], "host", 1)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(300) < 12 * calls(30)
 
 
 @pytest.mark.parametrize("change", ["fail", "drain"])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import placement
 from placement import InputError, Member, Tier
 from placement.capacity import capacity
-from placement.capacity._simulation.bound import most_slices
+from placement.capacity._simulation.bound import Part
 from placement.capacity._simulation.fill import FillSimulation
 from placement.groups.planning.pool import pools
 from placement.testing import damaged_topologies
@@ -126,8 +126,11 @@ def test_the_most_slices_are_those_that_a_flow_can_carry(domains, width, per_dom
                 graph.add_edge((number, disk), "out", capacity=offer)
         return networkx.maximum_flow_value(graph, "in", "out") >= width * slices
 
-    racks = [(per_rack, (), [(per_domain, each, ()) for each in domains[i::2]]) for i in (0, 1)]
-    most = most_slices((width, (), racks))
+    def around(limit, parts):
+        return Part(limit, [each for part in parts for each in part.levelled])
+
+    racks = [around(per_rack, [Part(per_domain, each) for each in domains[i::2]]) for i in (0, 1)]
+    most = around(width, racks).slices
     assert fits(most)
     assert not fits(most + 1)
 

@@ -3,20 +3,20 @@
 A slice is one extent on each member of a group. Over `s` slices a disk domain gives at most `s`
 extents (G3), and a domain or a rack at most its limit times `s` (L3, L6). These limits are nested,
 so `s` slices exist exactly when the disks' capped extents add up to `(k + m) * s`.
+
+A part that holds at most `n` members of a group gives, over any number of slices, exactly what
+some `n` disk domains would. Those stand for it in the part around it, so a change to one host is
+worked out along its path to the site.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
-from functools import cached_property
 
 from placement.capacity._simulation.packing import stripes_in
 from placement.groups.planning.limits import Limits
-from placement.groups.planning.pool import DiskSlot, Domain, Enclosure, Pool
-
-# The most members of a group in some part of a pool, its disk domains' extents, and its parts.
-Capped = tuple[int, Sequence[int], Sequence["Capped"]]
+from placement.groups.planning.pool import DiskSlot, Domain, Enclosure, InstanceSlot, Pool
 
 
 class CapacityBound:
@@ -24,20 +24,9 @@ class CapacityBound:
 
     def __init__(self, pool: Pool, limits: Limits, extents: Sequence[int]) -> None:
         self._pool, self._limits, self.extents = pool, limits, extents
-        self._cells = pool.cells
-        self._parts = [self._capped(cell, ()) for cell in self._cells]
-        self._slices = list(map(most_slices, self._parts))
-        self.slices = sum(self._slices)
-
-    @cached_property
-    def _demands(self) -> list[tuple[int, int]]:
-        """Each cell's extents, and the slices from which no part inside it reaches its limit."""
-        unlimited = 1 + sum(self.extents)
-        return [_demand((unlimited, *each[1:])) for each in self._parts]
-
-    @cached_property
-    def _cell_of(self) -> dict[DiskSlot, int]:
-        return {slot: i for i, cell in enumerate(self._cells) for slot in cell}
+        self._parts: dict[Enclosure | InstanceSlot, Part] = {}
+        cells = pool.owners.values() if pool.layout == "instance" else [pool.root]
+        self.slices = sum(self._add(cell).slices for cell in cells)
 
     @property
     def stripes(self) -> int:
@@ -54,66 +43,76 @@ class CapacityBound:
 
     def slices_without(self, slots: Sequence[DiskSlot]) -> int:
         """Return the slices that would be left without the given disks."""
-        taken: Counter[int] = Counter()
-        for slot in slots:
-            if slot in self._cell_of:
-                taken[self._cell_of[slot]] += self.extents[slot.index]
-        slices, gone = self.slices, set(slots)
-        for cell, lost in taken.items():
-            total, unlimited_from = self._demands[cell]
-            left = (total - lost) // self._pool.tier.scheme.width
-            if left < unlimited_from:
-                left = most_slices(self._capped(self._cells[cell], gone))
-            slices -= self._slices[cell] - left
+        gone, slices = set(slots), self.slices
+        homes: set[Domain | InstanceSlot] = {
+            s.parent if self._pool.layout == "instance" else s.domain for s in slots
+        }
+        changed: dict[Enclosure | InstanceSlot, list[int]] = {
+            at: Part(self._parts[at].limit, self._disk_domains(at, gone)).levelled
+            for at in homes
+            if at in self._parts
+        }
+        while changed:
+            before: defaultdict[Enclosure, list[int]] = defaultdict(list)
+            after: defaultdict[Enclosure, list[int]] = defaultdict(list)
+            for at, levelled in changed.items():
+                if isinstance(at, Enclosure) and at.parent:
+                    before[at.parent] += self._parts[at].levelled
+                    after[at.parent] += levelled
+                else:
+                    slices += levelled[-1] - self._parts[at].slices
+            changed = {at: self._parts[at].exchanged(before[at], after[at]) for at in before}
         return slices
 
-    def _capped(self, cell: Iterable[DiskSlot], gone: Container[DiskSlot]) -> Capped:
-        width = self._pool.tier.scheme.width
-        if self._pool.layout == "instance":
-            return width, [self.extents[slot.index] for slot in cell if slot not in gone], ()
+    def _add(self, at: Enclosure | InstanceSlot) -> Part:
+        limit = self._pool.tier.scheme.width
+        if isinstance(at, Enclosure) and at.parent:
+            limit = self._limits[at.level]
+        if isinstance(at, Domain | InstanceSlot):
+            extents = self._disk_domains(at, ())
+        else:
+            extents = (each for child in at.children for each in self._add(child).levelled)
+        self._parts[at] = Part(limit, extents)
+        return self._parts[at]
 
-        def part(at: Enclosure) -> Capped:
-            extents: defaultdict[int, int] = defaultdict(int)
-            for slot in at.slots if isinstance(at, Domain) else ():
-                extents[slot.disk_domain] += 0 if slot in gone else self.extents[slot.index]
-            limit = self._limits[at.level] if at.parent else width
-            return limit, list(extents.values()), list(map(part, at.children))
-
-        return part(self._pool.root)
-
-
-def _total(part: Capped) -> int:
-    return sum(part[1]) + sum(map(_total, part[2]))
-
-
-def _demand(part: Capped) -> tuple[int, int]:
-    """Return a part's extents, and the fewest slices over which it could give them all."""
-    limit, extents, parts = part
-    inner = [*((each, each) for each in extents), *map(_demand, parts)]
-    total = sum(each for each, _ in inner)
-    return total, max([-(-total // limit), *(slices for _, slices in inner)])
+    def _disk_domains(self, at: Domain | InstanceSlot, gone: Container[DiskSlot]) -> Iterable[int]:
+        extents: defaultdict[int, int] = defaultdict(int)
+        for slot in at.slots:
+            if slot not in gone:
+                extents[slot.disk_domain] += self.extents[slot.index]
+        return extents.values()
 
 
-def _line(part: Capped, slices: int) -> tuple[int, int]:
-    """Return the extents that a part gives over about so many slices, as a slope and a constant."""
-    limit, extents, parts = part
-    below = [each for each in extents if each < slices]
-    lines = [(len(extents) - len(below), sum(below)), *(_line(each, slices) for each in parts)]
-    slope, fixed = map(sum, zip(*lines, strict=True))
-    return (limit, 0) if slope * slices + fixed >= limit * slices else (slope, fixed)
+class Part:
+    """Disk domains of so many `extents`, which hold at most `limit` members of a group together.
 
-
-def most_slices(pool: Capped) -> int:
-    """Return the most slices of a pool, whose own limit is the width of its groups.
-
-    The sum of capped extents is concave and piecewise linear, so Newton's method from above ends
-    on the exact answer in a few steps.
+    `levelled` has the extents of the `limit` disk domains that stand for them, the largest first.
     """
-    width = pool[0]
-    slices = _total(pool) // width
-    while slices:
-        slope, fixed = _line(pool, slices)
-        if slope == width:
-            break
-        slices = fixed // (width - slope)
-    return slices
+
+    def __init__(self, limit: int, extents: Iterable[int]) -> None:
+        self.limit, self._extents = limit, sorted(extents, reverse=True)
+        self._total = sum(self._extents)
+        self.levelled = self._level(self._extents, self._total)
+
+    @property
+    def slices(self) -> int:
+        """The most slices in which the part gives `limit` extents."""
+        return self.levelled[-1]
+
+    def exchanged(self, old: Sequence[int], new: Sequence[int]) -> list[int]:
+        """Return what `levelled` would be with `new` extents in place of `old` ones."""
+        largest = Counter(self._extents[: self.limit + len(old)])
+        largest.subtract(old)
+        total = self._total - sum(old) + sum(new)
+        return self._level(sorted([*largest.elements(), *new], reverse=True), total)
+
+    def _level(self, largest: Sequence[int], total: int) -> list[int]:
+        """Keep the extents that are above an even share, and share out the rest of `total`."""
+        kept, shares = [], self.limit
+        for each in largest:
+            if each * shares <= total:
+                break
+            kept.append(each)
+            total, shares = total - each, shares - 1
+        share, odd = divmod(total, shares)
+        return kept + [share + 1] * odd + [share] * (shares - odd)

@@ -10,7 +10,7 @@ from itertools import count, product
 from operator import truediv
 
 from placement._util.order import natural_key
-from placement.capacity._simulation.bound import Capped, most_slices
+from placement.capacity._simulation.bound import Part
 from placement.capacity._simulation.domains import find, kind_of
 from placement.capacity._simulation.groups import LEAVING
 from placement.capacity._simulation.reserve import failed
@@ -148,18 +148,19 @@ class NewHosts:
                     left = {r: size * (r[:depth] != rack[:depth]) for r, size in whole.items()}
                 limits = self._limits[tier]
                 # Limits give way if too few racks are left (L7), but the data is written before.
-                bound = most_slices(_capped(left, limits)) or min(
-                    sum(left.values()) // limits[0], most_slices(_capped(whole, limits))
+                bound = _nested(left, limits).slices or min(
+                    sum(left.values()) // limits[0], _nested(whole, limits).slices
                 )
                 shares.append(bound / need)
         return sorted(shares)
 
 
-def _capped(racks: Mapping[Pairs, int], limits: Sequence[int]) -> Capped:
+def _nested(racks: Mapping[Pairs, int], limits: Sequence[int]) -> Part:
     """Nest the racks' bytes. Within a rack they are taken to be evenly spread."""
     if not limits[1:]:
-        return limits[0], [racks[()] // limits[0]] * limits[0], ()
+        return Part(limits[0], [racks[()] // limits[0]] * limits[0])
     parts: dict[tuple[str, str], dict[Pairs, int]] = {}
     for rack, size in racks.items():
         parts.setdefault(rack[0], {})[rack[1:]] = size
-    return limits[0], (), [_capped(each, limits[1:]) for each in parts.values()]
+    inner = (_nested(each, limits[1:]) for each in parts.values())
+    return Part(limits[0], (size for part in inner for size in part.levelled))
