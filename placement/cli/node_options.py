@@ -69,11 +69,20 @@ def _zones_around(node: Node) -> list[tuple[str, ...]]:
     return [node.path[:depth] for depth in range(len(node.path), 0, -1)]
 
 
+class _Levels(tuple[str, ...]):
+    """A zone's levels, which an error message shows as they are typed."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr("/".join(self))
+
+
 def parse_zone(text: str, nodes: Sequence[Node]) -> ZoneName:
     """Slashes separate levels, except in a map whose zones' names have them, as --zone makes."""
     if any("/" in node.zone for node in nodes if isinstance(node.zone, str)):
         return text or None
-    return tuple(map(str.strip, text.split("/"))) if text else None
+    return _Levels(map(str.strip, text.split("/"))) if text else None
 
 
 def _node_settings(options: list[str], nodes: Sequence[Node]) -> list[tuple[str, dict[str, Any]]]:

@@ -182,6 +182,8 @@ def test_an_input_is_not_overwritten_by_something_else(stripeplan, built):
         ("map.json --bar x", "--bar: there is no node 'x'"),
         ("map.json --bar a --unbar a", "both --bar and --unbar"),
         ("map.json --prefer r9", "the zones are: r1"),
+        ("map.json --prefer nowhere", "cannot prefer zone 'nowhere': no node"),
+        ("map.json --prefer r1/h9", "cannot prefer zone 'r1/h9': no node"),
         ("map.json --max-copies 0", "whole number from 1"),
         ("map.json --add e,zone=eu//r1", "the zone of node 'e'"),
         ("map.json --set a", "say what to change"),
