@@ -41,7 +41,8 @@ def report_answers(
     progress: Progress | None = None,
 ) -> ReportAnswers:
     """Return what `capacity`, `sweep`, `durability` and `schemes` would, each called by itself."""
-    steps = (part(progress, index, 6) for index in range(6))
+    count = 6 if max_fill == 1 else 7
+    steps = (part(progress, index, count) for index in range(count))
     cluster, simulations = place_in_cluster(topology, fill, 1, next(steps))
 
     def space(*reserve: str) -> Capacity:
@@ -56,7 +57,9 @@ def report_answers(
     hosts = any("host" in instance.labels for instance in topology.live_instances)
     reserved = space("host") if hosts else None
     rates = assumptions.bandwidth, assumptions.network
-    swept = sweep_groups(cluster, 1, rates, executor, next(steps))
+    # Durability and schemes have no fill limit, so under one the sweep needs groups of its own.
+    under = cluster if max_fill == 1 else place_in_cluster(topology, fill, max_fill, next(steps))[0]
+    swept = sweep_groups(under, 1, rates, executor, next(steps))
     risks = durability_of(cluster.pools, assumptions, None, TRIALS, 0, executor, next(steps))
     risk_of, own = {(each.site, each.tier): each for each in risks.tiers}, []
     for simulation, placed, tier in zip(simulations, cluster.pools, plain.tiers, strict=True):

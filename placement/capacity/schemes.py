@@ -26,7 +26,7 @@ from placement.capacity._simulation.groups import (
 )
 from placement.capacity._simulation.packing import object_bytes
 from placement.capacity._simulation.progress import Progress, run_all
-from placement.capacity._simulation.sampling import sample_of
+from placement.capacity._simulation.sampling import pool_alone, sample_of
 from placement.capacity.capacity import Space, filled_pool
 from placement.capacity.durability import (
     DEFAULT_ASSUMPTIONS,
@@ -130,10 +130,11 @@ def compare(
     for pool in pools(topology):
         name, site, current = pool.tier.name, pool.site, pool.tier.scheme
         others = sorted(set(candidates) - {current}, key=_by_parity)
+        alone = pool_alone(topology, pool)
         batches = [others] if sample_of(topology, pool) else [[each] for each in others]
         batches += [[current]] * ((name, site, current) not in known)
-        tasks += [(name, site, batch) for batch in batches if batch]
-    attempt = _Trial(topology, assumptions, fill).run
+        tasks += [(alone, site, batch) for batch in batches if batch]
+    attempt = _Trial(assumptions, fill).run
     tried = [*own, *chain.from_iterable(run_all(attempt, tasks, executor, progress))]
     tried.sort(key=_row_order)
     return Schemes(
@@ -156,32 +157,33 @@ def _row_order(answer: SchemeChoice | UnfitScheme) -> tuple[str, str, tuple[int,
 class _Trial:
     """Tries schemes on one pool at a time. An executor may send it to another process."""
 
-    topology: Topology
     assumptions: Assumptions
     fill: float | None
 
-    def run(self, task: tuple[str, str, list[Scheme]]) -> list[SchemeChoice | UnfitScheme]:
-        (name, site, wanted), whole = task, self.topology
-        pool = Pool(whole, site, whole.tier(name))
+    def run(self, task: tuple[Topology, str, list[Scheme]]) -> list[SchemeChoice | UnfitScheme]:
+        """Try schemes on the only pool of a topology, which is on that site."""
+        whole, site, wanted = task
+        pool = Pool(whole, site, whole.tiers[0])
         sample = None if pool.tier.scheme in wanted else sample_of(whole, pool)
-        tried = [self._evaluate(sample or whole, site, name, scheme) for scheme in wanted]
+        tried = [
+            self._evaluate(sample or whole, site, each, sampled=bool(sample)) for each in wanted
+        ]
         if not sample:
             return tried
-        part, back = Pool(sample, site, sample.tier(name)), Pool(returned(whole), site, pool.tier)
+        part, back = Pool(sample, site, sample.tiers[0]), Pool(returned(whole), site, pool.tier)
         return [
             self._scaled(each, part, pool, back)
             if isinstance(each, SchemeChoice)
-            else self._evaluate(whole, site, name, each.scheme)
+            else self._evaluate(whole, site, each.scheme, sampled=False)
             for each in tried
         ]
 
     def _evaluate(
-        self, topology: Topology, site: str, name: str, scheme: Scheme
+        self, topology: Topology, site: str, scheme: Scheme, *, sampled: bool
     ) -> SchemeChoice | UnfitScheme:
-        changed, fill = with_scheme(topology, scheme, name), self.fill
-        own, tier, back = topology.tier(name), changed.tier(name), returned(changed)
+        changed, fill = with_scheme(topology, scheme), self.fill
+        own, tier, back = topology.tiers[0], changed.tiers[0], returned(changed)
         pool, current = Pool(back, site, tier), tier.scheme == own.scheme
-        sampled = topology is not self.topology
         # Of a sample under wide scatter, `_scaled` takes no fatal sets, so fewer rows will do.
         rough = _ROUGHER if sampled and tier.scatter == "wide" else 1
         empty = FillSimulation(pool, [0] * len(pool.slots), coarse=0 if current else rough)

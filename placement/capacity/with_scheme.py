@@ -20,15 +20,11 @@ def with_scheme(topology: Topology, scheme: Scheme | str, tier: str | None = Non
     """
     wanted = parse_scheme(scheme)
     require_kind("the topology", topology, Topology)
+    tiers, instances = {each.name: each for each in topology.tiers}, list(topology.instances)
     for old in topology.tiers if tier is None else [topology.tier(tier)]:
-        topology = evolve(
-            topology,
-            tiers=[tier_under(old, wanted) if each == old else each for each in topology.tiers],
-            instances=[
-                part for each in topology.instances for part in _split(each, old.name, wanted)
-            ],
-        )
-    return topology
+        tiers[old.name] = tier_under(old, wanted)
+        instances = [part for each in instances for part in _split(each, old.name, wanted)]
+    return evolve(topology, tiers=tiers.values(), instances=instances)
 
 
 def tier_under(tier: Tier, scheme: Scheme) -> Tier:

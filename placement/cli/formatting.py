@@ -138,6 +138,10 @@ def holding_words(holdings: Sequence[Holding]) -> str:
     return ", ".join(f"{name} {how}" for name, how in words.items())
 
 
+def fill_limit_line(max_fill: float) -> str:
+    return f"Neither writes nor repairs take a disk over {max_fill * 100:.4g}% full."
+
+
 def holding_warnings(holdings: Sequence[Holding]) -> list[str]:
     lines = []
     for name, each in places(holdings):

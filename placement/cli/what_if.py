@@ -64,7 +64,7 @@ def command(
     rates = formatting.rates_words(*shared.rates(bandwidth, network))
     settings = shared.settings_lines(scatter=scatter, code=code)
     if limit < 1:
-        settings.insert(0, f"Neither writes nor repairs take a disk over {limit * 100:.4g}% full.")
+        settings.insert(0, formatting.fill_limit_line(limit))
     if not (second or fail or offline or drain or remove):
         with shared.workers(jobs) as pool, progress("Failing each domain") as report:
             swept = sweep(

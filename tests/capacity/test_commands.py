@@ -214,6 +214,7 @@ def test_the_report_plots_the_forecast_and_keeps_tiers_apart(stripeplan):
     for tier in library.capacity(topology, max_fill=0.85).tiers:
         assert f"Remaining in {tier.tier}{format_size(tier.usable_bytes)}" in page.text
     assert [tag for tag, _ in page.tags].count("polyline") == 2
+    assert "Neither writes nor repairs take a disk over 85% full." in page.text
     assert any("50% now, 8" in attrs.get("title", "") for _, attrs in page.tags)
 
 

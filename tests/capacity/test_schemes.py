@@ -13,9 +13,12 @@ from placement.capacity import (
     what_if,
     with_scheme,
 )
+from placement.capacity._simulation.sampling import pool_alone
 from placement.capacity.report import ReportAnswers, report_answers
 from placement.capacity.schemes import TRIALS
-from placement.testing import topologies
+from placement.groups.planning.chooser import Chooser
+from placement.groups.planning.pool import pools
+from placement.testing import damaged_topologies, topologies
 from tests.capacity.small import case, toy
 from tests.groups.builders import hosts, with_disks
 
@@ -68,14 +71,27 @@ def test_a_scheme_that_does_not_fit_comes_with_its_refusal():
     [RACKED, with_disks(RACKED, "default_1_1/d0", used=1 << 29), case("two-hosts")],
     ids=["new", "used", "refused"],
 )
-def test_the_report_s_answers_are_what_the_calls_say_one_by_one(topology):
-    assert report_answers(topology, Assumptions()) == ReportAnswers(
-        capacity(topology),
-        capacity(topology, "host"),
-        sweep(topology),
+@pytest.mark.parametrize("max_fill", [1, 0.6])
+def test_the_report_s_answers_are_what_the_calls_say_one_by_one(topology, max_fill):
+    assert report_answers(topology, Assumptions(), max_fill=max_fill) == ReportAnswers(
+        capacity(topology, max_fill=max_fill),
+        capacity(topology, "host", max_fill=max_fill),
+        sweep(topology, max_fill=max_fill),
         durability(topology, trials=TRIALS),
         schemes(topology),
     )
+
+
+@given(damaged_topologies())
+def test_a_pool_is_the_same_without_the_other_tiers_and_sites(topology):
+    def described(pool):
+        slots = [(s.position, s.member, s.disk, s.parent.instance.state) for s in pool.slots]
+        return pool.site, pool.tier.name, pool.layout, pool.levels, Chooser(pool).limits, slots
+
+    for whole, narrow in zip(pools(topology), pools(with_scheme(topology, "1+1")), strict=True):
+        alone = pool_alone(topology, whole)
+        assert list(map(described, pools(alone))) == [described(whole)]
+        assert list(map(described, pools(with_scheme(alone, "1+1")))) == [described(narrow)]
 
 
 def test_a_narrow_scheme_splits_large_instances():
