@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 from attrs import evolve
 
-from placement import InputError, Tier, dumps, loads, plan
+from placement import Disk, InputError, Instance, Tier, Topology, dumps, loads, plan
 from placement.capacity import capacity, what_if
 from placement.testing import check_plan
 from tests.capacity.small import unreserved
-from tests.cluster.lived import TB, planned_disks, site, unevenness
+from tests.cluster.lived import TB, Lived, planned_disks, site, unevenness
 from tests.groups.builders import cluster, server, with_state
 
 THREE_GENERATIONS = [[4] * 12] * 4 + [[8] * 12] * 4 + [[20] * 12] * 4
@@ -158,3 +158,26 @@ def test_c9_a_rebuild_is_everyones_work(hosts, hours):
         True,
         True,
     )
+
+
+def instances_of(scheme, *servers):
+    instances = [
+        Instance(f"default_{i}_1", [Disk(bay, size * TB, bay) for bay in bays], {"host": host})
+        for i, (host, bays, size) in enumerate(servers, 1)
+    ]
+    return Topology([Tier("standard", scheme)], instances)
+
+
+def test_c8_the_whole_pool_pays_for_a_small_owners_member_0():
+    others = [(f"n{i}", "a", 20) for i in range(2, 7)]
+    groups = plan(instances_of("2+1", ("n1", "a", 20), ("n1", "b", 1), *others), 120).groups
+    held = Counter(member.instance for group in groups for member in group.members)
+    assert sorted(held.values()) == [120] + [400] * 6
+
+
+def test_c8_a_running_cluster_evens_out_what_g3_moves_within_a_host():
+    servers = [("n1", "012", 8), ("n1", "3", 2), ("n2", "023567", 8), ("n3", "046", 2)]
+    servers += [("n3", "3", 20), ("n4", "013567", 20), ("n4", "123456", 2)]
+    disks = Lived(instances_of("2+3", *servers)).fill(0.3).disks()
+    fills = [given / size for size, given in (disks["default_6_1", bay] for bay in "013567")]
+    assert max(fills) - min(fills) <= 0.03, fills

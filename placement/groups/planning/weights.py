@@ -112,7 +112,8 @@ def _take_turns(domain: ShareNode) -> None:
 
 def _amount(node: ShareNode, level: int) -> int:
     """Return a node's share if each unit of weight gets `level`, as far as the bounds allow."""
-    if node.most > node.unit:
+    # A host's instances may each be lifted to their own member 0, which the whole pool pays for.
+    if node.most > node.unit or (node.least and not isinstance(node.part, InstanceSlot)):
         amount = sum([_amount(child, level) for child in node.children])
     else:
         amount = node.weight * level >> _LEVEL_BITS
