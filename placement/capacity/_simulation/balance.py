@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from placement.capacity._simulation.packing import object_bytes
 from placement.capacity._simulation.traffic import Traffic, hosts_of
-from placement.groups.planning.balancing import NEAR
 from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.drift import FairShares
 from placement.groups.planning.pool import Pool
@@ -22,7 +21,7 @@ def balance_traffic(pool: Pool, used: Sequence[int]) -> Traffic:
     for cell in pool.cells:
         loads = {s: used[s.index] for s in cell if serving[s.index] and s in fair.paths}
         surplus = fair.surplus(loads)
-        if all(abs(size) <= NEAR * fair.tolerances[s.index] for s, size in surplus.items()):
+        if all(abs(size) <= fair.tolerances[s.index] for s, size in surplus.items()):
             continue
         for slot, size in surplus.items():
             # Only fragments are copied, without the headroom in their blocks.

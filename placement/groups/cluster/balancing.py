@@ -40,8 +40,7 @@ def next_batch(state: ClusterState, pool: tuple[str, str]) -> None:
     """
     chooser, loads = state.pool(*pool).chooser, _loads(state, pool)
     if loads and not chooser.refusal:
-        mixed = bool(state.tiers[pool[1]].earlier)
-        moves = balance(chooser, loads, _Mover(state, pool).move, mixed=mixed)
+        moves = balance(chooser.pool, loads, _Mover(state, pool).move)
         for _ in islice(moves, max(0, MOVES_PER_BATCH - len(state.balancing[pool]))):
             pass
     under_way = state.balancing[pool] or state.moving[pool]

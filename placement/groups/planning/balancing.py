@@ -1,42 +1,31 @@
 """Which disks give members to which, so that all end equally full (F9).
 
-Members only ever go from a disk above its fair share to one below it. So every byte that is copied
-brings two disks nearer to their shares. Where racks cannot exchange members without narrowing a
-group's spread, the disks within each are then evened out among themselves.
+Members go from the disks furthest above the mean fill to those furthest below it. A limit, or a
+group's spread, can hold some disks far from the mean. The others are then evened out without them,
+and last the disks within each rack and host.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from itertools import product, takewhile
+from collections.abc import Callable, Generator, Iterator
+from itertools import takewhile
 
-from placement.groups.planning.chooser import Chooser
-from placement.groups.planning.drift import FairShares, Ranking
-from placement.groups.planning.pool import DiskSlot, Enclosure
+from placement.groups.planning.drift import Ranking, tolerances
+from placement.groups.planning.pool import DiskSlot, Enclosure, Pool
 
-NEAR = 1  # In tolerances. A disk this near to its share is left as it is.
 MOST_GAPS = 1.9  # A move of twice the gap between two disks would only make them change places.
 
 # Moves a member of at most so many bytes from one disk to another. Returns its size, or 0.
 MoveMember = Callable[[DiskSlot, DiskSlot, float], int]
 Moved = tuple[DiskSlot, DiskSlot, int]  # From where, to where, and the bytes.
+Surplus = dict[DiskSlot, float]  # The bytes above the mean fill.
 
 
-def balance(
-    chooser: Chooser, loads: dict[DiskSlot, int], move: MoveMember, *, mixed: bool = False
-) -> Iterator[None]:
-    """Even out the bytes that groups have on these disks. Yields after each move.
-
-    The shares are those of today's scheme and limits. If the groups are `mixed`, earlier ones may
-    allow more, so disks are first evened out by their fill alone, and no move goes against that.
-    """
-    pool = chooser.pool
-    fill = sum(load + slot.disk.used for slot, load in loads.items()) / sum(
-        s.disk.size for s in loads
-    )
-    weights = [max(0, int(fill * s.disk.size) - s.disk.used) * (s in loads) for s in pool.slots]
-    fair = FairShares(chooser, weights)
+def balance(pool: Pool, loads: dict[DiskSlot, int], move: MoveMember) -> Iterator[None]:
+    """Even out the bytes that groups have on these disks. Yields after each move."""
+    filled = {slot: load + slot.disk.used for slot, load in loads.items()}
+    near = dict(zip(pool.slots, tolerances(pool), strict=True))
     cells = list(pool.cells)
     if pool.layout == "spread":
         inside: defaultdict[Enclosure, list[DiskSlot]] = defaultdict(list)
@@ -44,21 +33,23 @@ def balance(
             for at in slot.domain.path:
                 inside[at].append(slot)
         cells += [inside[at] for at in sorted(inside, key=lambda at: at.level)]
-    loads = {slot: load for slot, load in loads.items() if slot in fair.paths}
 
-    def over(slot: DiskSlot) -> float:
-        return loads[slot] - weights[slot.index]
-
-    def to_emptier(source: DiskSlot, target: DiskSlot, most: float) -> int:
-        return move(source, target, min(most, _most(source, over(source), target, over(target))))
-
-    for by_fill, cell in [*product([True] * mixed, pool.cells), *product([False], cells)]:
-        held = {slot: loads[slot] for slot in cell if slot in loads}
-        surplus = {slot: over(slot) for slot in held} if by_fill else fair.surplus(held)
-        for source, target, size in _Cell(fair, surplus, to_emptier if mixed else move).run():
-            loads[source] -= size
-            loads[target] += size
+    def even_out(disks: list[DiskSlot]) -> Generator[None, None, Surplus]:
+        mean = sum(map(filled.__getitem__, disks)) / (sum(s.disk.size for s in disks) or 1)
+        surplus = {slot: filled[slot] - mean * slot.disk.size for slot in disks}
+        for source, target, size in _Cell(near, surplus, move).run():
+            filled[source] -= size
+            filled[target] += size
             yield
+        return surplus
+
+    for cell in cells:
+        whole = yield from even_out([slot for slot in cell if slot in loads])
+        # Leave out the disks that stay too full, and then instead those that stay too empty.
+        for side in 1, -1:
+            left = whole
+            while len(rest := [s for s in left if side * left[s] <= near[s]]) < len(left):
+                left = yield from even_out(rest)
 
 
 def _most(source: DiskSlot, gives: float, target: DiskSlot, takes: float) -> float:
@@ -70,20 +61,20 @@ def _most(source: DiskSlot, gives: float, target: DiskSlot, takes: float) -> flo
 class _Cell:
     """Disks that can exchange members, in the order of their surplus as a part of their size."""
 
-    def __init__(self, fair: FairShares, surplus: dict[DiskSlot, float], move: MoveMember) -> None:
-        self._tolerances, self._surplus, self._move = fair.tolerances, surplus, move
+    def __init__(self, near: dict[DiskSlot, int], surplus: Surplus, move: MoveMember) -> None:
+        self._near, self._surplus, self._move = near, surplus, move
         self._disks = Ranking({slot: self._rank(slot) for slot in surplus})
         self._no_way: set[tuple[DiskSlot, object]] = set()
 
     def run(self) -> Iterator[Moved]:
-        """Take the disk furthest from its share, until all are near or can get no nearer."""
+        """Take the disk furthest from the mean, until all are near or can get no nearer."""
         settled: set[DiskSlot] = set()
         while True:
             ends = (next((s for s in end if s not in settled), None) for end in self._ends())
             worst = max(filter(None, ends), key=lambda slot: abs(self._rank(slot)[0]), default=None)
             if worst is None:
                 return
-            far = abs(self._surplus[worst]) > NEAR * self._tolerances[worst.index]
+            far = abs(self._surplus[worst]) > self._near[worst]
             if moved := far and self._relieve(worst):
                 yield moved
             else:
@@ -93,7 +84,7 @@ class _Cell:
         return self._surplus[slot] / slot.disk.size, slot.index
 
     def _ends(self) -> tuple[Iterator[DiskSlot], Iterator[DiskSlot]]:
-        """Return the disks below their shares and those above, each with the furthest first."""
+        """Return the disks below the mean and those above, each with the furthest first."""
         below = takewhile(lambda slot: self._surplus[slot] < 0, self._disks.order)
         return below, takewhile(lambda slot: self._surplus[slot] > 0, reversed(self._disks.order))
 

@@ -17,7 +17,7 @@ from typing import Generic, TypeVar
 from zlib import crc32
 
 from placement.groups.planning.chooser import Chooser
-from placement.groups.planning.pool import DiskSlot, InstanceSlot
+from placement.groups.planning.pool import DiskSlot, InstanceSlot, Pool
 from placement.groups.planning.weights import (
     ONE,
     Path,
@@ -41,6 +41,11 @@ CANDIDATES = 128  # Disks tried for one member, so that a group costs the same i
 Item = TypeVar("Item")
 
 
+def tolerances(pool: Pool) -> list[int]:
+    member = max(pool.tier.member_bytes, pool.tier.joining_bytes)
+    return [max(member, slot.disk.size // TOLERANCES_PER_DISK) for slot in pool.slots]
+
+
 class FairShares:
     """Each disk's share of a pool's members, if every owner wrote as much as suits its disks."""
 
@@ -57,8 +62,8 @@ class FairShares:
             for slot, path in tree.paths():
                 self.paths[slot] = path
                 self.shares[slot.index] = path[-1].share * tree.weight // ONE
-        self.member = member = max(tier.member_bytes, tier.joining_bytes)
-        self.tolerances = [max(member, s.disk.size // TOLERANCES_PER_DISK) for s in pool.slots]
+        self.member = max(tier.member_bytes, tier.joining_bytes)
+        self.tolerances = tolerances(pool)
 
     def surplus(self, loads: dict[DiskSlot, int]) -> dict[DiskSlot, float]:
         """Return how many bytes each of these disks has above its share of all their loads."""
