@@ -1,12 +1,9 @@
 """Streams, batches, ranges and the caller's buffers."""
 
-import io
 import random
 import tracemalloc
 from collections import deque
-from contextlib import ExitStack
 from itertools import cycle, islice, repeat
-from types import SimpleNamespace
 
 import pytest
 from pyeclib.ec_iface import ECDriver
@@ -128,23 +125,3 @@ def test_the_callers_buffers(race, work, k, m, size):
         "decode_into": (lambda: codec.decode_into(left, out), lambda: codec.decode(left)),
     }[work]
     race(work, f"{k}+{m}, {size:,} B", ours, {"our allocating call": (allocating, 1)}, rounds=5)
-
-
-@pytest.mark.parametrize(("k", "m"), [(4, 2), (10, 4)])
-@pytest.mark.parametrize("kind", ["files", "BytesIO"])
-def test_a_stream_into_files(race, tmp_path, kind, k, m):
-    """An object that has only `write` is given whole fragments, which are copies."""
-    codec = Codec(k, m)
-
-    def encode(wrap):
-        for file in files:
-            file.seek(0)
-        erasure.encode_stream(codec, Replay(PIECES), map(wrap, files))
-
-    with ExitStack() as stack:
-        files = [
-            stack.enter_context(open(tmp_path / str(i), "wb")) if kind == "files" else io.BytesIO()
-            for i in range(k + m)
-        ]
-        peers = {"through write": (lambda: encode(lambda f: SimpleNamespace(write=f.write)), 1)}
-        race("a 16 MiB stream", f"{k}+{m}, {kind}", lambda: encode(lambda f: f), peers, rounds=21)

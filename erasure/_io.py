@@ -2,9 +2,8 @@
 
 import io
 import operator
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from types import CoroutineType
@@ -100,26 +99,6 @@ class Sink:
     def __init__(self, file: Writer) -> None:
         self._file = file
         self._counts = True if isinstance(file, io.RawIOBase) else None
-        # Only these exact types are known to do nothing in `write` but write.
-        raw = file.raw if type(file) is io.BufferedWriter else file
-        self.takes_pieces = type(raw) is io.FileIO or type(file) is io.BytesIO
-        """Whether a fragment in many pieces is written as cheaply as one in a single `bytes`."""
-
-    def write_pieces(self, pieces: Sequence[bytes | memoryview]) -> None:
-        """Write all the pieces of a fragment. Unless `takes_pieces`, there is only one."""
-        file: Any = self._file
-        if len(pieces) == 1:
-            self.write(bytes(pieces[0]))
-        elif type(file) is io.BytesIO:
-            file.writelines(pieces)
-        else:
-            file.flush()
-            try:
-                written = os.writev(file.fileno(), pieces) if file.writable() else 0
-            except BlockingIOError:
-                written = 0
-            if written < sum(map(len, pieces)):  # `write` finishes, or raises the file's error.
-                self.write(b"".join(pieces)[written:])
 
     def write(self, data: bytes) -> None:
         """Write everything, even to an unbuffered file that takes part of it at a time."""

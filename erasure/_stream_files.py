@@ -19,7 +19,7 @@ def _checked_sinks(files: Iterable[Writer | None]) -> list[Sink | None]:
 def _write(sinks: list[Sink | None], fragments: list[Pieces]) -> None:
     for sink, pieces in zip(sinks, fragments, strict=True):
         if sink is not None:
-            sink.write_pieces(pieces)
+            sink.write(b"".join(pieces))
 
 
 def encode_stream(
@@ -32,7 +32,7 @@ def encode_stream(
 ) -> Manifest:
     """Encode all of `source` into k+m files, in order of index. None skips an absent disk."""
     files = _checked_sinks(sinks)
-    chain = ChainWriter(codec, stripe_size, all(file.takes_pieces for file in files if file))
+    chain = ChainWriter(codec, stripe_size, borrow=False)
     check_file(source, "read", "the source")
     if len(files) != codec.k + codec.m or len(files) - files.count(None) < codec.k:
         raise ValueError(f"need {codec.k + codec.m} sinks, of which at most {codec.m} may be None")

@@ -78,13 +78,6 @@ def test_a_stream_goes_to_files_between_other_writes(codec, mode, buffering, tmp
     assert [path.read_bytes() for path in paths] == [b"before%bafter" % expected[0], *expected[1:]]
 
 
-def test_a_short_writev_is_completed(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "writev", lambda fd, pieces: os.write(fd, b"".join(pieces)[:20_000]))
-    with open(tmp_path / "file", "wb") as file:
-        encode_stream(Codec(1, 1), io.BytesIO(DATA), [file, None], stripe_size=160_000)
-    assert (tmp_path / "file").read_bytes() == disks(encoded(DATA, 160_000, Codec(1, 1))[0])[0]
-
-
 def test_a_file_that_transforms_its_bytes_is_not_bypassed(tmp_path):
     with gzip.open(tmp_path / "file", "wb", 1) as file:
         encode_stream(Codec(1, 1), io.BytesIO(DATA), [file, None])
