@@ -1,20 +1,19 @@
 """Ten years of a cluster. STRIPEPLAN_LIVES sets the seeds: a count, or a range such as 50:90."""
 
 import os
-from collections import Counter
 
 import pytest
 from attrs import evolve
 
-from placement import Disk, InputError, Instance, Tier, Topology
+from placement import InputError
 from placement.capacity import capacity
 from placement.groups import Cluster, GroupStatus, events
 from placement.groups.cluster import handlers
+from placement.groups.planning import balancing
 from placement.groups.planning.replacement import FormedGroup
 from placement.groups.rows import PassedRow, WaitingRow
 from placement.testing import simulate_group_years, simulate_vbucket_years
 from placement.testing.years import groups, promises
-from placement.testing.years.evenness import Fill
 from placement.testing.years.server import Server
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_LIVES", "2").split(":")))
@@ -33,22 +32,8 @@ def test_space_that_was_freed_in_two_racks_strands_none_in_the_third():
     assert simulate_group_years(242, years=2).violations == []
 
 
-@pytest.mark.xfail(strict=True, reason="Balance leaves one rack 48% full, and another 25%")
-def test_balance_evens_out_two_racks_though_two_others_can_shed_nothing():
-    def host(number, rack):
-        return Instance(f"h{number}", [Disk("a", "40GiB")], {"rack": rack, "host": f"h{number}"})
-
-    racks = ["r0"] * 2 + ["r1"] * 6 + ["r2"] * 2 + ["r3"] * 2
-    tier = Tier("standard", "3+2", pg_size_max="2GiB", extent_size="16MiB")
-    server = Server(Cluster(), Counter())
-    server.send(events.Form(Topology([tier], [host(*each) for each in enumerate(racks)])))
-    for _ in range(90):
-        server.write(2046 << 20, server.cluster.best_owner())
-    for number in range(20, 26):
-        server.send(events.Joined(host(number, "r2")))
-    server.send(events.Balance())
-    server.repair()
-    assert list(Fill(server).wide_spread()) == []
+def test_balance_evens_out_two_racks_though_a_third_can_take_no_more():
+    assert simulate_group_years(71, years=5).violations == []
 
 
 def test_a_seed_gives_one_life():
@@ -143,7 +128,8 @@ def test_a_balance_that_moves_nothing_is_found(monkeypatch):
 
 
 def test_a_balance_that_stops_short_is_found(monkeypatch):
-    monkeypatch.setattr("placement.groups.planning.balancing.NEAR", 3)
+    tolerances = balancing.tolerances
+    monkeypatch.setattr(balancing, "tolerances", lambda pool: [3 * t for t in tolerances(pool)])
     assert "after Balance" in broken(grow, Life.balance)[0].message
 
 
