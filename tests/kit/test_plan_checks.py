@@ -4,7 +4,7 @@ import pytest
 from attrs import evolve
 from hypothesis import given
 
-from placement import Member, Position, Refusal, loads, plan
+from placement import Disk, Instance, Member, Position, Refusal, Tier, Topology, loads, plan
 from placement.testing import check_groups, check_plan, uneven_topologies
 from tests.groups.builders import cluster, hosts, server, with_disks, with_state
 
@@ -208,6 +208,32 @@ def test_c2_unlike_instances_of_a_host_leave_their_course_only_for_g3():
     )
     groups = tuple(stuck if group is later else group for group in result.groups)
     assert rules(check_plan(topology, evolve(result, groups=groups))) == {"C2"}
+
+
+def racks_of(*sizes):
+    """Three racks hold one member each of every group, so their hosts' sizes count only within."""
+    servers = [
+        Instance(f"s{i}", [Disk("d", f"{size}TiB")], {"rack": f"r{i // 3}", "host": f"n{i}"})
+        for i, size in enumerate(sizes)
+    ]
+    return Topology([Tier("standard", "2+1")], servers)
+
+
+def test_c8_is_judged_where_a_limit_binds():
+    topology = racks_of(10, 20, 20, 4, 4, 4, 4, 4, 4)
+    assert check_plan(topology, plan(topology, 30)) == []
+    by_other_weights = plan(racks_of(20, 20, 20, 4, 4, 4, 4, 4, 4), 30)
+    assert rules(check_plan(topology, by_other_weights)) == {"C8"}
+
+
+def test_c8_is_judged_where_a_host_has_two_members_of_a_group():
+    def site(*sizes):
+        disks = [Disk(f"d{bay}", f"{size}TiB", str(bay)) for bay, size in enumerate(sizes)]
+        servers = [Instance(f"s{i}", disks, {"host": f"n{i}"}) for i in range(3)]
+        return Topology([Tier("standard", "4+2")], servers)
+
+    assert check_plan(site(4, 8, 8, 8), plan(site(4, 8, 8, 8), 100)) == []
+    assert "C8" in rules(check_plan(site(4, 8, 8, 8), plan(site(5, 7, 8, 8), 100)))
 
 
 def test_an_unused_host_is_found_among_many():

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from itertools import pairwise
 
 from placement.groups.values import Group
 from placement.testing.plans.facts import DiskFacts, Disks, PoolFacts
-from placement.testing.terms import Labels
+from placement.testing.plans.shares import disk_shares
+from placement.testing.plans.spread import domain_name
 from placement.testing.violation import Broken
 
 
@@ -67,31 +67,31 @@ def _equal(disks: Disks) -> bool:
 
 
 def unfair_load(pool: PoolFacts, chains: Mapping[str, Sequence[Group]]) -> Broken:
-    """C8, where no bound binds: over whole laps, disks get members by their free space."""
-    built, laps = pool.as_built, min(map(len, chains.values()), default=0) // pool.lap
+    """C8: over whole laps, disks get members by their free space, as far as the rules allow."""
+    laps = min(map(len, chains.values()), default=0) // pool.lap
     if pool.layout == "instance" or pool.vacancies or pool.tier.scatter == "narrow" or not laps:
         return
-    total = sum(disk.free for disk in built.disks)
-    share = {disk: Fraction(pool.width * disk.free, total) for disk in built.disks}
-    under: Counter[tuple[str, Labels]] = Counter()
-    for disk in built.disks:
-        under.update(dict.fromkeys(pool.around[disk.domain], disk.free))
-    limits = pool.label_limits | {pool.labels[-1]: 1}
-    owners = [sum(map(share.__getitem__, row)) for row in built.by_instance.values()]
-    capped = any(pool.width * free > limits[at[0]] * total for at, free in under.items())
-    if capped or min(owners) * len(owners) < 1:
-        return
     groups = [group for chain in chains.values() for group in chain[: laps * pool.lap]]
-    held = Counter(disk for group in groups for disk in planned_disks(pool, group))
-    for disk, part in share.items():
-        row = built.by_instance[disk.instance]
-        # An instance is at most two laps' worth off, and a disk one more member.
-        if abs(held[disk] - part * len(groups)) > 2 + 2 * pool.lap * disk.free / sum(
-            d.free for d in row
-        ):
-            fair = float(part * len(groups))
-            yield "C8", f"{disk} has {held[disk]} members, where its share is {fair:.1f}"
-            return
+    held, shares = Counter(d for g in groups for d in planned_disks(pool, g)), disk_shares(pool)
+    for domain, instances in pool.by_domain.items():
+        rows = [pool.by_instance[name] for name in instances]
+        everyone = [disk for row in rows for disk in row]
+        in_step = not rows[1:] and (len(everyone) == pool.lap or not _equal(everyone))
+        if sum(map(shares.__getitem__, everyone)) > 1.001 and not in_step:
+            # G3 comes first where members meet, and may move them within their domain (C2).
+            parts = [(domain_name(domain), everyone, 2.0 * pool.lap * len(rows))]
+        else:
+            # An instance is at most two laps' worth off, and a disk two more members.
+            parts = [
+                (str(disk), [disk], 2 + 2 * pool.lap * shares[disk] / sum(shares[d] for d in row))
+                for row in rows
+                for disk in row
+            ]
+        for name, disks, rounding in parts:
+            has, fair = sum(held[d] for d in disks), sum(shares[d] for d in disks) * len(groups)
+            if abs(has - fair) > rounding:
+                yield "C8", f"{name} has {has} members, where its share is {fair:.1f}"
+                return
 
 
 def unfair_own_load(pool: PoolFacts, chain: Sequence[Group]) -> Broken:
