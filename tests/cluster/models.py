@@ -86,6 +86,8 @@ class Processes(WatchedCluster):
         if isinstance(event, Adopted):
             event = evolve(event, rows=self.stores[""].rows_of(event.group))
         outcome = Outcome([], [], [])
+        if isinstance(event, Delete) and event.owner and event.owner not in self.clusters:
+            outcome.follow_ups.append(Delete(event.id))  # It is lost, so its sender repeats it.
         for name in sorted(self.takers(event) & self.clusters.keys()):
             self.stores[name].save(part := self.clusters[name].step(event, now))
             self.judge(event, part)

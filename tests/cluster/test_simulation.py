@@ -72,6 +72,15 @@ def test_a_write_is_passed_to_an_owner_that_has_a_group_and_no_disk():
     assert simulate_life(ModelStore(TOPOLOGIES[2], 13406), life_schedule(13406, 20)) == []
 
 
+def test_a_delete_that_was_sent_to_an_expelled_instance_is_repeated():
+    assert (
+        simulate_life(
+            SeparateOwners(TOPOLOGIES[52035 % len(TOPOLOGIES)], 52035), life_schedule(52035, 120)
+        )
+        == []
+    )
+
+
 class Life(RuleBasedStateMachine):
     @initialize(topology=st.sampled_from(TOPOLOGIES), seed=st.integers(0, 99))
     def form(self, topology, seed):
