@@ -284,9 +284,9 @@ def _purchase(
     racks = Counter(",".join(map("=".join, rack)) for rack in chosen if rack)
     listing = tuple((name, racks[name]) for name in sorted(racks, key=natural_key))
     short, grown = tuple(t.tier for t in due if t not in numbers), with_hosts(topology, chosen)
+    lying = {t: terms.space(grown, site, t.tier) if chosen else t.reserved_space for t in tiers}
     return Purchase(site, len(chosen), listing, short), [
-        _bought(tier, terms.space(grown, site, tier.tier), balanced_bytes(tier, chosen))
-        for tier in tiers
+        _bought(tier, lying[tier], balanced_bytes(tier, chosen)) for tier in tiers
     ]
 
 

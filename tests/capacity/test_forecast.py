@@ -157,3 +157,10 @@ def test_every_site_gets_its_own_hosts():
     assert [each.site for each in answer.purchases] == list(topology.sites)
     assert len({each.hosts for each in answer.purchases}) == 1
     assert all(tier.balanced_days >= 365 for tier in answer.tiers)
+
+
+def test_a_cluster_that_lasts_buys_nothing_and_keeps_its_space():
+    topology = real("2+1", [[TIB] * 2] * 5, used=0.3)
+    answer = forecast(topology, "1%/year", last="1year", like="n1")
+    (reserved,) = capacity(topology, "host", max_fill=0.85).tiers
+    assert (answer.purchases[0].hosts, answer.tiers[0].bought_space) == (0, reserved.space)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import count, product
-from operator import truediv
 
 from placement._util.order import natural_key
 from placement.capacity._simulation.bound import Part
@@ -97,17 +96,21 @@ class NewHosts:
         """
         sizes = {key: list(hosts) for key, hosts in self._sizes.items()}
 
-        def supply(rack: Pairs, tier: str) -> list[float]:
-            levels = (sizes[tier, rack[: depth + 1]] for depth in range(len(rack)))
-            kept = (each[: max(0, len(each) - self._lost_hosts)] for each in levels)
-            space = (sum(each) / self._needs[tier] for each in kept)
-            return sorted(map(truediv, space, self._limits[tier][1:]), reverse=True)
+        def space(tier: str, place: Pairs) -> float:
+            hosts = sizes[tier, place]
+            kept = sum(hosts[: max(0, len(hosts) - self._lost_hosts)])
+            return kept / self._needs[tier] / self._limits[tier][len(place)]
 
+        def supply(rack: Pairs, tier: str) -> list[float]:
+            return sorted((spaces[tier, place] for place in _places(rack)), reverse=True)
+
+        spaces = {key: space(*key) for key in sizes}
         while True:
             rack = min(
                 self._racks, key=lambda at: min(supply(at, t) for t in self._needs), default=()
             )
             self._add(sizes, rack, self._template)
+            spaces |= {key: space(*key) for key in product(self._needs, _places(rack))}
             yield rack
 
     def choices(self, racks: Sequence[Pairs]) -> list[Sequence[Pairs]]:
@@ -132,8 +135,8 @@ class NewHosts:
         return [each for each in ranked if seen[each][0] >= 1]
 
     def _add(self, sizes: Sizes, rack: Pairs, host: Sequence[Instance]) -> None:
-        for tier, depth in product(self._needs, range(len(rack))):
-            insort(sizes.setdefault((tier, rack[: depth + 1]), []), raw_bytes(host, tier))
+        for tier, place in product(self._needs, _places(rack)):
+            insort(sizes.setdefault((tier, place), []), raw_bytes(host, tier))
 
     def _shares(self, racks: Sequence[Pairs]) -> list[float]:
         """Return the bound as a share of the need, by tier and by the rack that loses."""
@@ -153,6 +156,11 @@ class NewHosts:
                 )
                 shares.append(bound / need)
         return sorted(shares)
+
+
+def _places(rack: Pairs) -> list[Pairs]:
+    """Return what encloses a rack, outermost first, and then the rack."""
+    return [rack[: depth + 1] for depth in range(len(rack))]
 
 
 def _nested(racks: Mapping[Pairs, int], limits: Sequence[int]) -> Part:
