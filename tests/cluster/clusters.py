@@ -148,7 +148,7 @@ class Driver(Loop):
     def handle(self, event):
         before, outcome = self.cluster.rows(), super().handle(event)
         after = self.cluster.rows()
-        assert check_cluster(after) + check_change(before, after) == []
+        assert check_cluster(after) + check_change(before, after, event) == []
         return outcome
 
     def write(self, size=STRIPE, owner="default_1_1", deadline=math.inf, storage_class="standard"):

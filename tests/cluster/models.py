@@ -24,7 +24,7 @@ from placement.groups import (
 )
 from placement.groups.running import Outcome
 from placement.testing import ModelStore, WatchedCluster
-from placement.testing.cluster.changes import History
+from placement.testing.cluster.changes import Succession
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.violation import violations
 
@@ -58,7 +58,7 @@ class Processes(WatchedCluster):
 
     def __init__(self, rng):
         self.database, self.rng = sqlite3.connect(":memory:"), rng
-        self.violations, self.history, self.issued = [], History(Snapshot([])), {}
+        self.violations, self.history, self.issued = [], Succession(Snapshot([])), {}
         self.stores, self.clusters, self.cached = {}, {}, []
         self.log = SqliteStore(self.database, "the log")
         self.start("")

@@ -32,7 +32,7 @@ from placement.groups.rows import (
     WaitingRow,
 )
 from placement.testing import terms
-from placement.testing.cluster.changes import History
+from placement.testing.cluster.changes import Succession
 from placement.testing.cluster.checks import (
     check_change,
     check_cluster,
@@ -136,7 +136,7 @@ def test_a_member_is_replaced_early_only_for_an_object_that_another_site_revived
     switched = replaced(rows, evolve(group, members=(*members,), serials=(*serials,), moves=()))
     assert rules(check_change(rows, switched)) == {"F8"}
 
-    history = History(Snapshot(rows))
+    history = Succession(Snapshot(rows))
     damaged = evolve(row, held=row.held[1:], damaged=row.held[:1]) if past_repair else row
     repaired = evolve(row, revision=row.revision + 2)
     states = replaced(rows, damaged), replaced(rows, repaired), replaced(switched, repaired)
@@ -388,7 +388,7 @@ def test_handle_may_take_a_group_through_sealed_unseen_and_step_may_not():
     driver.handle(Write("large", STRIPE, "default_1_1"))
     assert cluster.group(0).row.state == "draining"
     assert {
-        rule for rule, _ in History(Snapshot(before)).check(Snapshot(cluster.rows()), None, True)
+        rule for rule, _ in Succession(Snapshot(before)).check(Snapshot(cluster.rows()), None, True)
     } == {"S4"}
 
 

@@ -19,7 +19,7 @@ _ARROWS = {("new", "active"), ("new", "draining"), ("active", "sealed"), ("seale
 _TWO_ARROWS = {("new", "sealed"), ("active", "draining")}
 
 
-class History:
+class Succession:
     """Judges a cluster's states one after another. `view` is the latest."""
 
     def __init__(self, view: Snapshot) -> None:

@@ -17,7 +17,7 @@ from placement.groups.rows import (
     Row,
     WaitingRow,
 )
-from placement.testing.cluster.changes import History
+from placement.testing.cluster.changes import Succession
 from placement.testing.cluster.limits import crowded, named
 from placement.testing.cluster.references import check_references, read_rows
 from placement.testing.cluster.settled import check_rest
@@ -44,7 +44,7 @@ def check_change(
     if dangling := violations([*check_references(old)] or check_references(new)):
         return dangling
     view = Snapshot(old)
-    return violations(History(view).check(view.followed_by(new), event, alone=False))
+    return violations(Succession(view).check(view.followed_by(new), event, alone=False))
 
 
 def check_settled(rows: Iterable[Row | str]) -> list[Violation]:

@@ -11,7 +11,7 @@ from placement.groups.rows import FreeBlocksRow, Row, SpaceRow, listing_of
 from placement.groups.running import Cluster, Outcome
 from placement.groups.shares import BlockClass
 from placement.groups.stores import ObjectStore, scan
-from placement.testing.cluster.changes import History
+from placement.testing.cluster.changes import Succession
 from placement.testing.cluster.snapshot import Snapshot
 from placement.testing.violation import Violation, violations
 
@@ -23,7 +23,7 @@ class WatchedCluster(Cluster):
         super().__init__(rows, objects)
         self._objects = objects
         self.violations: list[Violation] = []
-        self._history = History(Snapshot(self.rows()))
+        self._history = Succession(Snapshot(self.rows()))
 
     def rows(self) -> list[Row]:
         """Return every row, with those in a store of `objects`, since the checkers need them."""

@@ -19,7 +19,7 @@ from placement.testing.plans.facts import DiskFacts, Disks, PoolFacts, pool_fact
 from placement.testing.plans.groups import broken_limits, member_names, unavailable, wrong_shape
 from placement.testing.plans.refusals import wrong_refusals
 from placement.testing.plans.spread import crowded_racks, spread_as_planned
-from placement.testing.plans.stand_ins import Fullness, misreported, wrong_stand_ins
+from placement.testing.plans.stand_ins import DisksByFill, misreported, wrong_stand_ins
 from placement.testing.violation import Broken, Violation, violations
 from placement.topology.values import Topology
 
@@ -59,7 +59,7 @@ def _check_pool(pool: PoolFacts, groups: Sequence[Group], refusals: Sequence[Ref
             chains[group.owner].append(group)
         else:
             yield "G2", f"{group.owner} owns a group, but has no disk"
-    fullness = Fullness(pool)
+    fullness = DisksByFill(pool)
     by_owner = [group for chain in chains.values() for group in chain]
     for group in sorted(by_owner, key=lambda group: group.n):
         for rule, what in _check_group(pool, group, fullness):
@@ -78,7 +78,7 @@ def _member_disks(pool: PoolFacts, group: Group) -> list[DiskFacts]:
     return [pool.by_name[name] for name in member_names(group.members) if name in pool.by_name]
 
 
-def _check_group(pool: PoolFacts, group: Group, fullness: Fullness) -> Broken:
+def _check_group(pool: PoolFacts, group: Group, fullness: DisksByFill) -> Broken:
     if group.layout != pool.layout:
         yield "L1", f"has layout {group.layout}, not {pool.layout}"
     if broken := list(wrong_shape(pool, member_names(group.members))):

@@ -22,7 +22,7 @@ _MOST_SEVERE_FIRST = (
 )
 
 
-class Fullness:
+class DisksByFill:
     """A pool's available disks, the least full first, with the groups that are counted so far."""
 
     def __init__(self, pool: PoolFacts) -> None:
@@ -56,7 +56,7 @@ def misreported(group: Group, disks: Disks, planned: Disks) -> Broken:
         yield "F3", f"gives the reason {group.off_reason} for being off position, not {reason}"
 
 
-def wrong_stand_ins(pool: PoolFacts, disks: Disks, planned: Disks, fullness: Fullness) -> Broken:
+def wrong_stand_ins(pool: PoolFacts, disks: Disks, planned: Disks, fullness: DisksByFill) -> Broken:
     """Judge a group's stand-ins, given the `fullness` that the earlier groups leave."""
     moved = _moved(disks, planned)
     for fragment in moved:
@@ -89,7 +89,7 @@ def _moved(disks: Disks, planned: Disks) -> list[int]:
     return [fragment for fragment, disk in enumerate(disks) if disk != planned[fragment]]
 
 
-def _widest(pool: PoolFacts, chosen: Disks, fullness: Fullness) -> Iterator[DiskFacts]:
+def _widest(pool: PoolFacts, chosen: Disks, fullness: DisksByFill) -> Iterator[DiskFacts]:
     """Yield the disks that may join with the fewest members beside them, outermost label first."""
     taken, limits = {disk.disk_domain for disk in chosen}, pool.label_limits_now
     under = Counter(at for disk in chosen for at in pool.around[disk.domain])
