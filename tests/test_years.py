@@ -27,7 +27,6 @@ def test_a_long_life_keeps_every_promise(simulate, seed):
     assert life.counts["restart"] == life.counts["fill_or_empty"] == 2
 
 
-@pytest.mark.xfail(strict=True, reason="it stores 0.5% of the total less than capacity says")
 def test_space_that_was_freed_in_two_racks_strands_none_in_the_third():
     assert simulate_group_years(242, years=2).violations == []
 

@@ -20,6 +20,7 @@ from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.pool import DiskSlot, InstanceSlot, Pool
 from placement.groups.planning.weights import (
     ONE,
+    ROUNDING,
     Path,
     can_exchange,
     instance_shares,
@@ -168,7 +169,9 @@ class Drift:
                 fit = (
                     new
                     for new in takewhile(partial(self._worth_exchanging, old), candidates)
-                    if new.disk_domain not in taken and can_exchange(counts, paths[old], paths[new])
+                    if new.disk_domain not in taken
+                    # A rack at its limit could never make up for a member that it gave away.
+                    and can_exchange(counts, paths[old], paths[new], ROUNDING)
                 )
                 if new := next(fit, None):
                     counts.subtract(paths[old])

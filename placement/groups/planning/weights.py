@@ -14,6 +14,7 @@ from placement.groups.planning.limits import Limits, rounds
 from placement.groups.planning.pool import DiskSlot, Domain, Enclosure, InstanceSlot, Pool
 
 ONE = 1 << 32  # A share of one member in one group.
+ROUNDING = ONE >> 16  # The most by which a share may be off.
 _LEVEL_BITS = 96
 Path = tuple["ShareNode", ...]
 
@@ -33,9 +34,9 @@ class ShareNode:
     children: Sequence[ShareNode] = ()
     share: int = 0
 
-    def admits(self, members: int) -> bool:
+    def admits(self, members: int, rounding: int) -> bool:
         """Whether a group may have so many members here: the average, rounded down or up."""
-        return abs(members * self.unit - self.share) < self.unit
+        return abs(members * self.unit - self.share) + rounding < self.unit
 
     def paths(self, above: Path = ()) -> Iterator[tuple[DiskSlot, Path]]:
         """Yield each disk below this node, with the nodes on the way down to its own."""
@@ -126,7 +127,7 @@ def _amounts_adding_up_to(total: int, nodes: Sequence[ShareNode]) -> list[int]:
     while True:
         amounts = [_amount(node, level) for node in nodes]
         rest = total - sum(amounts)
-        if abs(rest) <= ONE >> 16 or high - low <= 1:
+        if abs(rest) <= ROUNDING or high - low <= 1:
             break
         low, high = (level, high) if rest > 0 else (low, level)
         level = min(2 * level + 1, (low + high) // 2)
@@ -142,9 +143,13 @@ def _amounts_adding_up_to(total: int, nodes: Sequence[ShareNode]) -> list[int]:
     return amounts
 
 
-def can_exchange(counts: dict[ShareNode, int], out: Path, into: Path) -> bool:
-    """Whether a group with these counts may move a member from one path's end to another's."""
+def can_exchange(counts: dict[ShareNode, int], out: Path, into: Path, rounding: int = 0) -> bool:
+    """Whether a group with these counts may move a member from one path's end to another's.
+
+    A share that is within `rounding` of whole members is taken to be just so many.
+    """
     return all(
-        old is new or (old.admits(counts[old] - 1) and new.admits(counts.get(new, 0) + 1))
+        old is new
+        or (old.admits(counts[old] - 1, rounding) and new.admits(counts.get(new, 0) + 1, rounding))
         for old, new in zip(out, into, strict=True)
     )
