@@ -212,6 +212,25 @@ def test_f9_balancing_does_not_wait_for_a_move_that_a_lost_object_holds_up():
     assert (lived.cluster.unreadable(), lived.cluster.balancing()) == (["0"], [])
 
 
+def test_f9_balancing_calls_off_its_own_move_that_a_lost_object_holds_up():
+    lived = Lived(site("2+1", [[1]] * 4)).fill(0.5)
+    join(lived, range(4, 8), [1])
+    lost = lived.cluster.locate("0")
+    lived.hold = lambda action: isinstance(action, Repair) and action.row.id == "0"
+    lived.send(Damaged(lost, lost.shares[:2]))
+    good, repairs = lost.shares[2].fragment, 0
+    lived.send(Balance())
+    while id_ := next(lived.cluster.repairs(), None):
+        for repair in filter(lived.hold, lived.send(StartRepair(id_))):
+            missed = tuple(each for each in repair.targets if each.fragment != good)
+            repairs += len({each.disk for each in missed} - {each.disk for each in lost.shares})
+            lived.send(Repaired(repair, missed))
+    assert repairs, "Balance never tried to move a damaged fragment"
+    assert (lived.cluster.unreadable(), lived.cluster.balancing()) == (["0"], [])
+    assert not any(group.row.moves for group in lived.cluster.groups())
+    assert unevenness(lived.disks(), lived.tier) <= 1
+
+
 def test_f9_balancing_an_even_cluster_moves_nothing():
     lived = Lived(site("4+2", [[1] * 3] * 6)).fill(0.5)
     lived.send(Balance())

@@ -25,8 +25,7 @@ def start_or_stop(state: ClusterState, event: events.Balance) -> None:
     for pool in state.pools_named(event.site, event.tier):
         row = state.balances.get(pool)
         if event.stop and row:
-            state.drop(row)
-            reconcile_all(state, list(state.balancing[pool]))
+            _end(state, pool)
         elif not event.stop and state.tiers[pool[1]].subdomains is not None:
             if row is None:
                 state.put(None, BalanceRow(*pool))
@@ -45,8 +44,15 @@ def next_batch(state: ClusterState, pool: tuple[str, str]) -> None:
             pass
     under_way = state.balancing[pool] or state.moving[pool]
     if not (under_way or "away" in map(state.health, state.pool(*pool).disks)):
-        state.drop(state.balances[pool])
+        _end(state, pool)
         state.out.actions.append(Log(f"tier {pool[1]} on site {pool[0]} is balanced"))
+
+
+def _end(state: ClusterState, pool: tuple[str, str]) -> None:
+    """Call off the moves that are left, also those that an unreadable object has blocked."""
+    state.drop(state.balances[pool])
+    groups = (each for each in state.groups.values() if (each.site, each.tier) == pool)
+    reconcile_all(state, [each.id for each in groups if any(m.balancing for m in each.moves)])
 
 
 def _loads(state: ClusterState, pool: tuple[str, str]) -> dict[DiskSlot, int]:

@@ -257,7 +257,7 @@ class ClusterTables(Tables):
             return
         pool = group.site, group.tier
         if group.moves:
-            if any(move.balancing for move in group.moves):
+            if any(move.balancing and not move.blocked for move in group.moves):
                 yield self.balancing[pool]
             if group.owner and not all(move.withdrawn or move.blocked for move in group.moves):
                 yield self.moving[pool]
