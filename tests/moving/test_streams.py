@@ -223,6 +223,20 @@ def test_a_purge_reaches_the_replicas_of_a_vbucket_that_gets_no_more_writes():
     assert [list(wiring.disks[name].latest(0)) for name in "abc"] == [[b"k0"]] * 3
 
 
+def test_a_dead_replica_holds_up_a_purge_only_until_it_is_fenced():
+    wiring = Wiring(chains("abc"))
+    wiring.pass_time(6)
+    wiring.kill("c")
+    wiring.write("a", "gone", None)
+    wiring.fill("a", 1)
+    wiring.perform("a", wiring.movers["a"].purge(0, 100, wiring.now))
+    wiring.pass_time(6)
+    assert b"gone" in wiring.disks["a"].latest(0)
+    wiring.fence("c")
+    wiring.pass_time(6)
+    assert [list(wiring.disks[name].latest(0)) for name in "ab"] == [[b"k0"]] * 2
+
+
 def test_a_dropped_copy_starts_again_as_if_the_node_had_never_held_it():
     wiring = Wiring(chains("ab"))
     wiring.fill("a", 2)

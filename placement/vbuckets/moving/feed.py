@@ -64,6 +64,11 @@ class Feed:
         self._throttle = Throttle(host.settings, host.now)
 
     @property
+    def silent(self) -> bool:
+        """Whether the follower has left a batch unanswered for so long that it is being probed."""
+        return self._probes > 0
+
+    @property
     def suspended(self) -> bool:
         """Whether the follower has been silent for so long that the feed has stopped asking."""
         return self._probes > MOST_PROBES

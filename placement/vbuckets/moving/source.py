@@ -84,7 +84,8 @@ class Source:
 
     def purge_granted(self, grant: messages.PurgeGrant) -> None:
         copy = self._copy
-        cursors = (feed.cursor for feed in self._feeds.values() if not feed.suspended)
+        # The grant covers every copy that counts, so a silent follower beside them may be fenced.
+        cursors = (feed.cursor for feed in self._feeds.values() if not feed.silent)
         upto = min(grant.upto, copy.seqno, *cursors)
         if grant.epoch == copy.record.epoch and upto > copy.record.purged:
             copy.purge(upto)
