@@ -137,12 +137,15 @@ class Demo:
         size = sum(map(self.used, self.lost))
         for disk in self.lost:
             shutil.rmtree(self.store.disk_folder(disk))
-        say(f"the {len(self.lost)} disks of rack {LOST_RACK} are erased, with {mb(size)} on them")
+        say(
+            f"the {len(self.lost)} disks of rack {LOST_RACK} are erased, with {mb(size)} allocated on them"
+        )
 
     def repair(self):
         for name in sorted({disk.instance for disk in self.lost}):
             self.store.send(InstanceChanged(name, "expelled"))
         self.run_repairs("rebuilt")
+        say("six hosts are left, so each holds a fragment of every file, however small it is")
         self.show_disks()
 
     def grow(self):
@@ -169,6 +172,7 @@ class Demo:
         require(not any(self.store.cluster.compactions()), "some groups are still sparse")
         require(self.total() < before, "compaction gave no space back")
         say(f"{mb(before - self.total())} of those {mb(before)} are free again")
+        say("the rest is data, parity, and the padding of small files to whole blocks and extents")
         self.show_disks()
 
     def verify(self):

@@ -64,7 +64,7 @@ class MigrationOracle:
             # Half of an even chain is enough: no minority can lose the write.
             if 2 * len(lacking := history.lacking(term, key, number)) > len(term.nodes):
                 moved = f"vbucket {vbucket} has a new chain, and a safe write of {key!r:.60}"
-                raise RuleBrokenError("M14", f"{moved} is not on {' or '.join(lacking)}")
+                raise RuleBrokenError("M14", f"{moved} {_not_on(lacking)}")
 
     def disk_lost(self, node: str, vbuckets: Iterable[int] | None = None) -> None:
         """Forget the node's copies. Only what no other complete copy has stored may now be lost."""
@@ -126,7 +126,7 @@ class MigrationOracle:
             lacking = history.lacking(term, write.key, write.number)
             if 2 * len(lacking) >= len(term.nodes):
                 claim = f"{node} calls a write of {write.key!r:.60} in vbucket {vbucket} safe"
-                raise RuleBrokenError("M14", f"{claim}, and it is not on {' or '.join(lacking)}")
+                raise RuleBrokenError("M14", f"{claim}, and it {_not_on(lacking)}")
             self.safe_writes += write.number > history.safe.oldest_readable(write.key)
             term.safe[write.key] = max(term.safe.get(write.key, 0), write.number)
 
@@ -233,3 +233,7 @@ class MigrationOracle:
                 raise RuleBrokenError(
                     rule, f"{node} {event} vbucket {vbucket}: it lacks {key!r:.60}"
                 )
+
+
+def _not_on(nodes: Iterable[str]) -> str:
+    return f"is not on the disk of {' or '.join(nodes)}: it never came there, or was not flushed"
