@@ -7,8 +7,9 @@ from attrs import evolve
 
 from placement import InputError
 from placement.capacity import capacity
-from placement.groups import Cluster, GroupStatus, events
+from placement.groups import Cluster, GroupStatus, actions, events
 from placement.groups.cluster import handlers
+from placement.groups.owner.handlers import HANDLERS as OWNER_HANDLERS
 from placement.groups.planning import balancing
 from placement.groups.planning.replacement import FormedGroup
 from placement.groups.rows import PassedRow, WaitingRow
@@ -25,14 +26,8 @@ def test_a_long_life_keeps_every_promise(simulate, seed):
     life = simulate(seed)
     assert life.violations == []
     assert life.counts["restart"] == life.counts["fill_or_empty"] == 2
-
-
-def test_space_that_was_freed_in_two_racks_strands_none_in_the_third():
-    assert simulate_group_years(242, years=2).violations == []
-
-
-def test_balance_evens_out_two_racks_though_a_third_can_take_no_more():
-    assert simulate_group_years(71, years=5).violations == []
+    if simulate is simulate_group_years:
+        assert all(life.counts[n] for n in ("outages", "fragments damaged", "disks lost half way"))
 
 
 def test_a_seed_gives_one_life():
@@ -72,8 +67,53 @@ def empty(life):
 
 def test_repairs_that_write_nothing_are_found(monkeypatch):
     write = Server._write
-    monkeypatch.setattr(Server, "_write", lambda *given: given[-1] or write(*given))
+    monkeypatch.setattr(Server, "_write", lambda *given: [] if given[-1] else write(*given))
     assert rules_broken(lose_a_rack, Life._judge) == {"Q2"}
+
+
+@pytest.mark.parametrize("blocks", ["large", "small"])
+def test_blocks_that_are_given_out_twice_or_released_too_soon_are_found(blocks):
+    server = Life(2).server
+    places = {at.row.group: at for at in map(server.cluster.locate, server.sizes)}
+    first, second, *_ = (at for at in places.values() if getattr(at.row, blocks))
+    last = getattr(first.row, blocks)[-1][1]
+    other = {"id": "other", "large": (), "small": (), blocks: ((last - 1, last),)}
+    server._write(evolve(first, row=evolve(first.row, **other)), first.shares[:1], None)
+    keep = evolve(server.cluster.group(second.row.group).row.extents, **{blocks: 0})
+    server._do(actions.Release(second.shares[0], keep))
+    for at in first, second:
+        assert [rule for rule, _ in promises.lost_fragments(server, [at.row.id])] == ["Q2"]
+
+
+def test_a_report_of_damage_that_is_ignored_is_found(monkeypatch):
+    monkeypatch.setitem(OWNER_HANDLERS, events.Damaged, lambda state, event: None)
+    assert rules_broken(Life._damage) == {"Q2"}
+
+
+def test_fragments_that_a_disk_missed_while_away_and_never_gets_are_found(monkeypatch):
+    def claim_all(state, event):
+        """Record a fragment on every member, also on those that were not written."""
+        written(state, event)
+        row = state.object(event.put.row.key)
+        state.put_object(
+            row, evolve(row, held=tuple(sorted(state.cluster.groups[row.group].serials)))
+        )
+
+    written = OWNER_HANDLERS[events.Written]
+    monkeypatch.setitem(OWNER_HANDLERS, events.Written, claim_all)
+    assert broken(Life._judge) == []
+    assert rules_broken(*[Life._be_away] * 5, Life._judge) == {"Q2"}
+
+
+def test_a_balance_that_a_failure_ends_is_found(monkeypatch):
+    def give_up(state, event):
+        change(state, event)
+        handlers.HANDLERS[events.Balance](state, events.Balance(stop=True))
+
+    change = handlers.HANDLERS[events.DiskChanged]
+    monkeypatch.setitem(handlers.HANDLERS, events.DiskChanged, give_up)
+    monkeypatch.setattr(groups, "FAILURE_IN_BALANCE", 1)
+    assert rules_broken(grow, Life.balance) == {"F9"}
 
 
 def test_a_delete_hides_no_loss():
@@ -115,7 +155,6 @@ def test_a_passed_limit_that_is_never_mended_is_found(monkeypatch):
 def test_a_host_that_stays_though_there_is_room_is_found(monkeypatch):
     monkeypatch.setattr(FormedGroup, "replace", lambda group, leaving: list(leaving))
     assert rules_broken(Life._retire) == {"F1"}
-    assert rules_broken(lambda life: setattr(life, "_full", True), Life._retire) == {"F1"}
 
 
 def test_a_balance_that_moves_nothing_is_found(monkeypatch):
@@ -150,12 +189,15 @@ def test_a_capacity_that_is_a_little_off_is_found(monkeypatch, error):
     assert rules_broken(Life.fill_or_empty) == {"capacity"}
 
 
-def test_a_write_that_is_refused_with_room_to_spare_is_found():
-    def refuse(life):
-        life.server.send = lambda event: False
-        life._write()
-
-    assert rules_broken(refuse) == {"S8"}
+def test_a_refused_write_is_excused_only_until_a_full_cluster_grows():
+    life = Life(2)
+    life.fill_or_empty()
+    life.server.write = lambda size, owner: None
+    life._write()
+    assert life.found == []
+    grow(life)
+    life._write()
+    assert {each.rule for each in life.found} == {"S8"}
 
 
 def test_rows_that_are_never_dropped_are_found():

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
-from placement.groups import events
+from placement.groups import actions, events
 from placement.groups.running import Cluster
 from placement.groups.shares import DiskId
 from placement.testing.cluster.checks import check_snapshot
@@ -20,12 +20,15 @@ from placement.testing.years.evenness import Fill
 from placement.testing.years.history import Lifetime, LongLife, SimulatedHost
 from placement.testing.years.server import Server
 from placement.topology.tiers import Tier
-from placement.topology.values import Disk, Instance, Topology
+from placement.topology.values import Disk, DiskState, Instance, Topology
 
 MIB, GROUP = 1 << 20, 2 << 30
 MEMBERS_A_DISK = 16  # On the smallest disk.
 SCHEMES = list(promises.SCHEMES.values())
 MONTH_S = 30 * 86400
+DAMAGES, OUTAGES = 2, 1.5  # A year: a scrub finds a bad fragment; a disk or a host is away.
+# How often another disk fails half way. Both are well above life, as faults hide there.
+FAILURE_IN_REPAIR, FAILURE_IN_BALANCE = 0.15, 0.5
 
 
 def simulate_group_years(seed: int, years: int = 10) -> LongLife:
@@ -60,18 +63,20 @@ class _GroupYears(Lifetime):
     def _ids(self, hosts: Sequence[SimulatedHost]) -> list[DiskId]:
         return [self.cluster.disk(host.name, bay).id for host in hosts for bay in host.bays]
 
-    def _write(self) -> None:
+    def _write(self) -> bool:
         """Half of the objects are small, and half are large parts of a group."""
         rng = self.rng
         size = rng.choice((int(5000 * 400 ** rng.random()), rng.randint(GROUP // 16, GROUP // 2)))
-        stored = self.server.write(size, rng.choice(self.cluster.owners()))
-        self.require(stored or self._full, "S8", f"{size:,} bytes got no room, with much to spare")
+        if not (stored := self.server.write(size, rng.choice(self.cluster.owners()))):
+            self._report(promises.needless_refusal(self.server, size))
+        return bool(stored)
 
     def _write_up_to(self, fill: float) -> None:
         scheme, live = self.cluster.tier().scheme, self.cluster.topology.live_instances
         due = fill * sum(d.size for each in live for d in each.disks) * scheme.k / scheme.width
-        while sum(self.server.sizes.values()) < due and not self.found:
-            self._write()
+        while sum(self.server.sizes.values()) < due:
+            if not self._write():
+                break
 
     def _some(self, part: float) -> list[str]:
         return self.rng.sample(list(self.server.sizes), int(part * len(self.server.sizes)))
@@ -86,9 +91,48 @@ class _GroupYears(Lifetime):
         self.server.wait(MONTH_S)
         for _ in range(len(deleted) + 1):
             self._write()
+        if self.rng.random() < DAMAGES / 12:
+            self._damage()
+        if self.rng.random() < OUTAGES / 12:
+            self._be_away()
         if last_of_year:
             self._compact()
             self._report(self._creep.check(self.cluster.rows()))
+
+    def _damage(self) -> None:
+        for id_ in self._some(1)[:1]:
+            location = self.cluster.locate(id_)
+            if promises.spare_members(self.server, self.cluster.group(location.row.group).row) > 0:
+                self.counts["fragments damaged"] += 1
+                self.server.damage(id_, share := self.rng.choice(location.shares))
+                self.server.send(events.Damaged(location, [share]))
+                self._repair(lacking=1)
+                self._report(promises.lost_fragments(self.server, [id_]))
+
+    def _be_away(self) -> None:
+        """A host is offline or a disk is in maintenance, while objects are deleted and written."""
+        self.counts["outages"] += 1
+        server, host = self.server, self.rng.choice(self.hosts)
+        self._report(promises.lost_fragments(server, deleted := self._some(0.02)))
+        disks = self._ids([host])
+        back: list[events.Event]
+        if self.rng.random() < 0.5:
+            server.away = {*disks}
+            server.send(events.InstanceChanged(host.name, "offline"))
+            back = [events.Restarted(host.name), events.InstanceChanged(host.name, "online")]
+        else:
+            server.away = {disk := self.rng.choice(disks)}
+            server.send(events.DiskChanged(disk, "maintenance"))
+            back = [events.DiskChanged(disk, "active")]
+        server.delete(deleted)
+        server.wait(3600)
+        for _ in range(len(deleted) + 1):
+            self._write()
+        server.repair()
+        server.away = set()
+        for event in back:
+            server.send(event)
+        self._repair(lacking=1)  # A write may miss one member (Q1).
 
     def fill_or_empty(self) -> None:
         """The cluster stays full from one call to the next, with all that happens meanwhile."""
@@ -106,15 +150,44 @@ class _GroupYears(Lifetime):
 
     def _compact(self) -> None:
         self.server.compact()
-        self._repair(replaced=True)
+        self._repair()
         self._report(promises.wasted_space(self.server, self._judge()))
 
-    def _repair(self, *, replaced: bool) -> None:
-        """Once all that was lost is `replaced`, only a full cluster may leave a group unmended."""
+    def _repair(self, failure: float = FAILURE_IN_REPAIR, lacking: int = 0) -> None:
+        """Objects may be `lacking` fragments, beside those of their groups' lost members."""
+        if (queue := list(self.cluster.repairs())) and self.rng.random() < failure:
+            self._fail_half_way(queue, lacking)
         self.server.repair()
-        self._report(promises.passed_limits(self.server, with_room=replaced and not self._full))
+        self._report(promises.passed_limits(self.server))
 
-    def _destroy(self, disks: Collection[DiskId], *news: events.Event) -> bool:
+    def _fail_half_way(self, queue: list[str], lacking: int) -> None:
+        """Lose a disk that the repairs read or write, if all groups can spare it, and swap it."""
+        server, rng = self.server, self.rng
+        done = rng.randrange(len(queue))
+        for id_ in queue[:done]:
+            server.send(events.StartRepair(id_))
+        begun = [it for id_ in queue[done:][:9] for it in server.begin(events.StartRepair(id_))]
+        self._write()
+        groups = (each.row for each in self.cluster.groups())
+        needed = {
+            d for g in groups if promises.spare_members(server, g) <= lacking for d in g.members
+        }
+        repairs = (each for each in begun if isinstance(each, actions.Repair))
+        shares = (s for it in repairs for s in rng.choice((it.targets, it.shares)))
+        if disks := [share.disk for share in shares if share.disk not in needed]:
+            self.counts["disks lost half way"] += 1
+            disk = rng.choice(disks)
+            state: DiskState = "active" if disk in server.free() else "draining"
+            server.wipe(disk)
+            server.send(events.DiskChanged(disk, "failed"))
+            self._swap(disk, state)
+        server.finish(begun)
+
+    def _swap(self, old: DiskId, state: DiskState = "active") -> None:
+        new = evolve(self._disk(old.name), state=state)
+        self.server.send(events.DiskAdded(old.instance, new, old.incarnation + 1))
+
+    def _destroy(self, disks: Collection[DiskId], *news: events.Event) -> None:
         """No failure is left out. It may destroy only groups whose status warned of that."""
         groups = self.cluster.groups()
         doomed = [it.row.id for it in groups if promises.was_warned_of(self.server, it, disks)]
@@ -128,41 +201,37 @@ class _GroupYears(Lifetime):
         self.require({*self.cluster.unreadable()} >= {*lost}, "F8", "a lost object is not listed")
         self.counts.update("objects lost after a warning" for _ in lost)
         self.server.delete(lost)
-        self._repair(replaced=False)
-        return True
+        self._repair()
 
-    def replace_disk(self, host: SimulatedHost, bay: str) -> bool:
+    def replace_disk(self, host: SimulatedHost, bay: str) -> None:
         disk = self.cluster.disk(host.name, bay).id
         self._destroy([disk], events.DiskChanged(disk, "failed"))
-        self.server.send(events.DiskAdded(host.name, self._disk(bay), disk.incarnation + 1))
-        self._repair(replaced=True)
-        return True
+        self._swap(disk)
+        self._repair()
 
-    def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
+    def lose(self, hosts: Sequence[SimulatedHost]) -> None:
         news = [events.InstanceChanged(host.name, "expelled") for host in hosts]
-        return self._destroy({*self._ids(hosts)}, *news, *(events.Retired(h.name) for h in hosts))
+        self._destroy({*self._ids(hosts)}, *news, *(events.Retired(h.name) for h in hosts))
 
     def join(self, hosts: Sequence[SimulatedHost]) -> None:
         for host in hosts:
             self.server.send(events.Joined(self._instance(host)))
-        self._repair(replaced=True)
+        self._repair()
 
     def retire(self, hosts: Sequence[SimulatedHost]) -> None:
         """A host stays, as its operator would leave it, if no disk has room for what it holds."""
         for host in hosts:
             for disk in self._ids([host]):
                 self.server.send(events.DiskChanged(disk, "draining"))
-            self._repair(replaced=True)
+            self._repair()
             if not any(self.server.allocated[disk] for disk in self._ids([host])):
                 self.lose([host])
                 continue
-            self.require(self._full, "F1", f"{host.name} cannot be drained, with room to spare")
-            self._judge()  # It looks for a disk that could take each member that is left.
             self.counts["hosts not drained"] += 1
             self.hosts.insert(0, host)
             for disk in self._ids([host]):
                 self.server.send(events.DiskChanged(disk, "active"))
-            self._repair(replaced=True)
+            self._repair()
 
     def change_scheme(self) -> None:
         tier = self.cluster.tier()
@@ -174,14 +243,14 @@ class _GroupYears(Lifetime):
     def restart(self) -> None:
         """Crash in the middle of a write and of a move."""
         server = self.server
-        server.send(events.Write(f"cut {self.year}", GROUP // 4, self.hosts[0].name), crash=True)
-        server.send(events.Relocate(self.rng.choice(list(server.sizes))), crash=True)
+        server.begin(events.Write(f"cut {self.year}", GROUP // 4, self.hosts[0].name))
+        server.begin(events.Relocate(self.rng.choice(list(server.sizes))))
         server.cluster = Cluster.from_json(self.cluster.to_json())
         server.send(events.Restarted())
 
     def balance(self) -> None:
         self.server.send(events.Balance())
-        self._repair(replaced=True)
+        self._repair(FAILURE_IN_BALANCE)
         fill = Fill(self.server)
         self._report(fill.wide_spread())
         self._report(fill.moves_left())

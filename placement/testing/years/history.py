@@ -75,11 +75,13 @@ class Lifetime(ABC):
     def _wear(self) -> None:
         rng, disks = self.rng, [(host, bay) for host in self.hosts for bay in host.bays]
         for host, bay in (disk for disk in disks if rng.random() < DISK_LOSSES / 12):
-            self.counts["disks lost"] += self.replace_disk(host, bay)
+            self.counts["disks lost"] += 1
+            self.replace_disk(host, bay)
         host = rng.choice(self.hosts)
         rack = [each for each in self.hosts if each.rack == host.rack]
         for kind, lost, rate in ("hosts", [host], HOST_LOSSES), ("racks", rack, RACK_LOSSES):
-            if rng.random() < rate / 12 and self.lose(lost):
+            if rng.random() < rate / 12:
+                self.lose(lost)
                 self.counts[f"{kind} lost"] += 1
                 self.hosts = [each for each in self.hosts if each not in lost]
                 self._add([each.rack for each in lost])
@@ -117,12 +119,12 @@ class Lifetime(ABC):
         """Serve for a month, and judge."""
 
     @abstractmethod
-    def replace_disk(self, host: SimulatedHost, bay: str) -> bool:
-        """Lose a disk and swap in a new one, unless a warning stands that this would lose data."""
+    def replace_disk(self, host: SimulatedHost, bay: str) -> None:
+        """Lose a disk and swap in a new one."""
 
     @abstractmethod
-    def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
-        """Lose hosts for good, likewise."""
+    def lose(self, hosts: Sequence[SimulatedHost]) -> None:
+        """Lose hosts for good."""
 
     @abstractmethod
     def join(self, hosts: Sequence[SimulatedHost]) -> None: ...

@@ -104,7 +104,7 @@ class _VBucketYears(Lifetime):
             for name in dict.fromkeys(self._put_in_disk(host, bay) for bay in host.bays):
                 self.cluster.add_node(name)
 
-    def replace_disk(self, host: SimulatedHost, bay: str) -> bool:
+    def replace_disk(self, host: SimulatedHost, bay: str) -> None:
         """The node comes back empty and is refilled, or is fenced, readmitted and balanced in."""
         cluster, name = self.cluster, self._put_in_disk(host, bay)
         if self.rng.random() < 0.5:
@@ -117,14 +117,12 @@ class _VBucketYears(Lifetime):
             cluster.ask(0, cluster.if_accepted(Orchestrator.readmit, name))
             self._settle()
             self.balance()
-        return True
 
-    def lose(self, hosts: Sequence[SimulatedHost]) -> bool:
+    def lose(self, hosts: Sequence[SimulatedHost]) -> None:
         self._be_busy(0.3)
         self._fail(self._take_out(hosts))
         if self.rng.random() < 0.5:
             self.balance()
-        return True
 
     def _fail(self, names: Collection[str]) -> None:
         for name in names:

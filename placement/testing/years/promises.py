@@ -9,9 +9,11 @@ from random import Random
 from attrs import evolve
 
 from placement.capacity import capacity
+from placement.groups.rows import GroupRow
 from placement.groups.shares import DiskId
 from placement.groups.status import GroupStatus
 from placement.testing.cluster.snapshot import Snapshot
+from placement.testing.terms import sizes_of
 from placement.testing.violation import Broken
 from placement.testing.years.server import Server
 from placement.topology.tiers import Scheme
@@ -23,7 +25,7 @@ MOST_UNDERSTATED = 0.02  # Of the total.
 
 
 def lost_fragments(server: Server, ids: Iterable[str]) -> Broken:
-    """Each object has all its fragments, or `k` of them if its group is reported as degraded."""
+    """Each object has all its fragments, but for those on lost members, and at least `k`."""
     for id_ in ids:
         try:
             location = server.cluster.locate(id_)
@@ -31,35 +33,73 @@ def lost_fragments(server: Server, ids: Iterable[str]) -> Broken:
             yield "Q2", f"object {id_} was acknowledged, and cannot be located"
             continue
         if (spare := server.spare(location)) < location.tier.scheme.m and (
-            spare < 0 or not server.cluster.group(location.row.group).degraded
+            spare < max(0, spare_members(server, server.cluster.group(location.row.group).row))
         ):
             yield "Q2", f"object {id_} has {spare} fragments to spare"
 
 
+def spare_members(server: Server, group: GroupRow) -> int:
+    """Return how many more members a group can lose."""
+    return SCHEMES[len(group.members)].m - len(server.wiped.intersection(group.members))
+
+
 def was_warned_of(server: Server, group: GroupStatus, disks: Collection[DiskId]) -> bool:
     """Whether losing these disks destroys a group in just the way that its status warns of."""
-    members, m = group.row.members, SCHEMES[len(group.row.members)].m
-    missing, hit = server.wiped.intersection(members), sum(disk in disks for disk in members)
-    return bool(group.exposed) if hit > m else bool(group.degraded) and hit + len(missing) > m
+    hit = sum(disk in disks for disk in group.row.members)
+    if hit > SCHEMES[len(group.row.members)].m:
+        return bool(group.exposed)
+    return bool(group.degraded) and hit > spare_members(server, group.row)
 
 
-def passed_limits(server: Server, *, with_room: bool) -> Broken:
-    """A group with over `m` members in a rack or host, or with a lost one, says so.
+def passed_limits(server: Server) -> Broken:
+    """A group says so if it has over `m` members in a rack or host, or has lost one.
 
-    With room, and all that was lost replaced, there is no such group.
+    Such a member, or one that is to be drained, stays only while no disk has room for it.
     """
-    disks = server.disks()
+    disks, free = server.disks(), server.free()
+    joining = sizes_of(server.cluster.tier()).joining
     for group in server.cluster.groups():
-        name, m = f"group {group.row.id}", SCHEMES[len(group.row.members)].m
-        paths = [disks[disk][0] for disk in group.row.members if disk in disks]
-        for depth, label in enumerate(("rack", "host")):
-            most = max(Counter(path[depth] for path in paths).values(), default=0)
-            if most > m and (with_room or label not in group.exposed):
-                fault = "is not mended" if label in group.exposed else "does not say so"
-                yield "L7", f"{name} has {most} members in one {label}, and {fault}"
-        if len(paths) < len(group.row.members) and (with_room or not group.degraded):
-            fault = "is not mended" if group.degraded else "does not say so"
-            yield "F2", f"{name} has lost a member, and {fault}"
+        row, m = group.row, SCHEMES[len(group.row.members)].m
+        name, paths = f"group {row.id}", [disks[each][0] for each in row.members if each in disks]
+        held = Counter(path[:depth] for path in paths for depth in (1, 2))
+        crowded = [where for where, count in held.items() if count > m]
+        if not crowded and all(disk in free for disk in row.members):
+            continue
+        size = max(joining, *(server.allocated[each.disk].get(each, 0) for each in row.shares))
+        roomy = [disks[each][0] for each in free if free[each] >= size and each not in row.members]
+        if len(paths) < len(row.members) and not group.degraded:
+            yield "F2", f"{name} has lost a member, and does not say so"
+        if roomy and (leaving := [disk for disk in row.members if disk not in free]):
+            yield "F1", f"{leaving[0]} stays in {name}, though {'/'.join(roomy[0])} has room"
+        for where in crowded:
+            label = ("rack", "host")[len(where) - 1]
+            fault = f"{name} has {held[where]} members in one {label}"
+            if label not in group.exposed:
+                yield "L7", f"{fault}, and does not say so"
+            # A crowded host is relieved within its rack too.
+            elif any(
+                held[at[:2]] < m and (held[at[:1]] < m or at[:1] == where[:-1]) for at in roomy
+            ):
+                yield "L7", f"{fault}, and is not mended"
+
+
+def needless_refusal(server: Server, size: int) -> Broken:
+    """S8: no write is refused while the disks have room for its group, with `m` in a rack at most.
+
+    Any disk may be keeping its part of the repair reserve, and a piece more that holds a member.
+    """
+    tier, disks, free = server.cluster.tier(), server.disks(), server.free()
+    sizes, disk_sizes = sizes_of(tier), [size for _, size in disks.values()]
+    extents = size // tier.stripe_size // sizes.large_per_extent + 1
+    needed = extents * sizes.extent + sizes.joining
+    piece, reserved = tier.member_bytes + 2 * sizes.extent, max(disk_sizes) / sum(disk_sizes)
+    racks = Counter(
+        path[0]
+        for disk, (path, whole) in disks.items()
+        if free.get(disk, 0) >= needed + piece + reserved * whole
+    )
+    if sum(min(tier.scheme.m, count) for count in racks.values()) >= tier.scheme.width:
+        yield "S8", f"{size:,} bytes got no room, though {racks.total()} disks have enough"
 
 
 def wasted_space(server: Server, view: Snapshot) -> Broken:
