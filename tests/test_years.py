@@ -16,6 +16,7 @@ from placement.groups.rows import PassedRow, WaitingRow
 from placement.testing import simulate_group_years, simulate_vbucket_years
 from placement.testing.years import groups, promises
 from placement.testing.years.server import Server
+from tests.cluster.lived import Lived, host, site
 
 SEEDS = range(*map(int, os.environ.get("STRIPEPLAN_LIVES", "2").split(":")))
 
@@ -28,6 +29,30 @@ def test_a_long_life_keeps_every_promise(simulate, seed):
     assert life.counts["restart"] == life.counts["fill_or_empty"] == 2
     if simulate is simulate_group_years:
         assert all(life.counts[n] for n in ("outages", "fragments damaged", "disks lost half way"))
+
+
+def members_in(lived, rack):
+    """Return the set of the numbers of members that groups have in a rack."""
+    hosts = {it.name for it in lived.cluster.topology.instances if it.labels["rack"] == rack}
+    groups = lived.cluster.groups()
+    return {sum(disk.instance in hosts for disk in group.row.members) for group in groups}
+
+
+@pytest.mark.parametrize(("small", "large"), [(3, 5), (4, 7)])
+def test_a_rack_that_is_too_large_to_fill_gets_its_limit_of_every_group(small, large):
+    hosts = [[small, small, small + 1], [small, small + 1, small], [large, large, large + 1]]
+    lived = Lived(site("3+2", hosts * 3, racks=3))
+    assert members_in(lived.fill(0.3, lived.skewed_writers()), "r2") == {2}
+
+
+def test_balance_takes_all_it_can_from_the_fullest_rack_though_the_emptiest_can_take_no_more():
+    """Only groups of the first scheme can move, and each must keep a member in the small rack."""
+    lived = Lived(site("3+2", [[2] * 3, [4] * 3, [3] * 3] * 2, racks=3)).fill(0.3)
+    lived.send(events.TierChanged(evolve(lived.tier, scheme="6+3")))
+    lived.fill(0.6).send(events.Joined(*host(30, [2], rack="r1")))
+    lived.send(events.Balance())
+    lived.heal()
+    assert members_in(lived, "r0") == {1, 3}
 
 
 def test_a_seed_gives_one_life():
@@ -103,6 +128,23 @@ def test_fragments_that_a_disk_missed_while_away_and_never_gets_are_found(monkey
     monkeypatch.setitem(OWNER_HANDLERS, events.Written, claim_all)
     assert broken(Life._judge) == []
     assert rules_broken(*[Life._be_away] * 5, Life._judge) == {"Q2"}
+
+
+@pytest.mark.parametrize(("chance", "rules"), [(0, set()), (1, {"Q2"})])
+def test_a_repair_that_is_credited_to_a_later_move_is_found(monkeypatch, chance, rules):
+    def claim_all(state, event):
+        group = state.cluster.groups[event.repair.row.group]
+        repair = evolve(event.repair, targets=tuple(move.share for move in group.moves))
+        repaired(state, events.Repaired(repair))
+
+    def lose_a_disk(life):
+        life.server.wipe(disk := life._ids(life.hosts)[0])
+        life.server.send(events.DiskChanged(disk, "failed"))
+        life._repair(chance)
+
+    repaired = OWNER_HANDLERS[events.Repaired]
+    monkeypatch.setitem(OWNER_HANDLERS, events.Repaired, claim_all)
+    assert rules_broken(lose_a_disk, Life._judge) == rules
 
 
 def test_a_balance_that_a_failure_ends_is_found(monkeypatch):

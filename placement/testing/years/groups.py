@@ -26,7 +26,7 @@ MIB, GROUP = 1 << 20, 2 << 30
 MEMBERS_A_DISK = 16  # On the smallest disk.
 SCHEMES = list(promises.SCHEMES.values())
 MONTH_S = 30 * 86400
-DAMAGES, OUTAGES = 2, 1.5  # A year: a scrub finds a bad fragment; a disk or a host is away.
+DAMAGES, OUTAGES = 2, 1.5  # A year: a scrub finds a bad fragment; a disk, host or rack is away.
 # How often another disk fails half way. Both are well above life, as faults hide there.
 FAILURE_IN_REPAIR, FAILURE_IN_BALANCE = 0.15, 0.5
 
@@ -110,20 +110,21 @@ class _GroupYears(Lifetime):
                 self._report(promises.lost_fragments(self.server, [id_]))
 
     def _be_away(self) -> None:
-        """A host is offline or a disk is in maintenance, while objects are deleted and written."""
+        """A disk is in maintenance, or a host or a rack is offline, while objects come and go."""
         self.counts["outages"] += 1
         server, host = self.server, self.rng.choice(self.hosts)
         self._report(promises.lost_fragments(server, deleted := self._some(0.02)))
-        disks = self._ids([host])
-        back: list[events.Event]
+        back: list[events.Event] = []
         if self.rng.random() < 0.5:
-            server.away = {*disks}
-            server.send(events.InstanceChanged(host.name, "offline"))
-            back = [events.Restarted(host.name), events.InstanceChanged(host.name, "online")]
-        else:
-            server.away = {disk := self.rng.choice(disks)}
+            server.away = {disk := self.rng.choice(self._ids([host]))}
             server.send(events.DiskChanged(disk, "maintenance"))
-            back = [events.DiskChanged(disk, "active")]
+            back.append(events.DiskChanged(disk, "active"))
+        else:
+            rack = [each for each in self.hosts if each.rack == host.rack]
+            server.away = {*self._ids(hosts := rack if self.rng.random() < 0.2 else [host])}
+            for each in hosts:
+                server.send(events.InstanceChanged(each.name, "offline"))
+                back += events.Restarted(each.name), events.InstanceChanged(each.name, "online")
         server.delete(deleted)
         server.wait(3600)
         for _ in range(len(deleted) + 1):
