@@ -93,6 +93,19 @@ def test_after_hosts_join_writes_alone_reach_what_the_best_placement_could():
     assert lived.fill().stored - before >= 0.98 * slices * ratio
 
 
+@pytest.mark.parametrize("state", ["failed", "draining"])
+def test_a_dead_rack_that_stays_in_the_topology_strands_no_space_in_the_others(state):
+    racks = (18, 18, 24, 19), (18, 25, 9), (25, 24, 14), (11, 18, 36, 36), (32, 14), (36,)
+    hosts = [(f"r{rack}", size) for rack, sizes in enumerate(racks) for size in sizes]
+    instances = [host(n, [size / 18] * 3, rack=rack)[0] for n, (rack, size) in enumerate(hosts)]
+    lived = Lived(evolve(site("8+3", [[1]]), instances=instances))
+    for dead in instances[:4]:
+        for disk in dead.disks:
+            lived.send(DiskChanged(DiskId(dead.name, disk.name), state))
+    (tier,) = capacity(lived.cluster.topology).tiers
+    assert lived.fill_up().stored >= tier.space.remaining_bytes
+
+
 def test_l7_a_rack_with_new_names_takes_the_place_of_one_that_was_expelled():
     lived = Lived(site("4+2", [[1] * 3] * 6, racks=3)).fill(0.2)
     for name in "s2x0_1", "s5x0_1":

@@ -115,15 +115,10 @@ class PoolView:
         return in_step and self.drift.is_on_course()
 
     def weights_now(self) -> WeightsRow:
-        """Return each disk's free bytes. One that must be left is taken to be average."""
-        state, slots = self._state, self.slots
-        free = {disk: state.free(disk) - state.expected[disk] for disk in slots}
-        staying = {disk for disk in slots if not state.must_leave(disk)}
-        room, size = sum(free[d] for d in staying), sum(slots[d].disk.size for d in staying)
-        weights = (
-            (disk, max(1, free[disk] if disk in staying else slot.disk.size * room // size))
-            for disk, slot in slots.items()
-        )
+        """Return each disk's free bytes. One that must be left has the least weight there is."""
+        state = self._state
+        free = {disk: state.free(disk) - state.expected[disk] for disk in self.slots}
+        weights = ((disk, 1 if state.must_leave(disk) else max(1, free[disk])) for disk in free)
         return WeightsRow(self.pool.site, self.pool.tier.name, tuple(weights))
 
     def owners_by_room(self) -> Sequence[str]:
