@@ -137,9 +137,7 @@ class Demo:
         size = sum(map(self.used, self.lost))
         for disk in self.lost:
             shutil.rmtree(self.store.disk_folder(disk))
-        say(
-            f"the {len(self.lost)} disks of rack {LOST_RACK} are erased, with {mb(size)} allocated on them"
-        )
+        say(f"rack {LOST_RACK} is erased: {len(self.lost)} disks, with {mb(size)} allocated")
 
     def repair(self):
         for name in sorted({disk.instance for disk in self.lost}):
