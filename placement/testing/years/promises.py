@@ -140,5 +140,7 @@ def fill_as_promised(server: Server, rng: Random) -> Broken:
         fresh = (stop - max(start, first_fresh.get(row.group, 0)) for start, stop in row.large)
         stored += tier.stripe_size * sum(blocks for blocks in fresh if blocks > 0)
     said, total = answer.space.remaining_bytes, answer.space.total_bytes
-    if not said <= stored <= said + unwritten + MOST_UNDERSTATED * total:
+    # Its margin has an object on each disk, which is the greater where disks hold few members.
+    margin = max(MOST_UNDERSTATED * total, len(server.disks()) * size / tier.scheme.width)
+    if not said <= stored <= said + unwritten + margin:
         yield "capacity", f"it said that {said:,} of {total:,} bytes remain, and {stored:,} did"
