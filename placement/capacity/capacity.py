@@ -199,13 +199,7 @@ def filled_pool(
     packed, reserved = packing(pool.tier, mix), reserved_domains(topology, pool, reserve, max_fill)
     after = failed(topology, reserved)
     rest = Pool(after, pool.site, pool.tier) if reserved else pool
-    used, stuck, lost = None, 0, 0
-    if stored := _has_data_to_move(rest) and stored_groups(topology, pool)[0]:
-        placed = placed_groups(FillSimulation(pool), stored, 0)
-        conditions = conditions_in(placed, after)
-        repairs = RepairSimulation(placed, rest, conditions, max_fill).run()
-        used, stuck = repairs.used, repairs.rebuild.stuck
-        lost = assess(placed, conditions).lost_bytes
+    used, stuck, lost = repaired(topology, pool, after, rest, max_fill)
     simulation = FillSimulation(rest, used, max_fill, coarse=coarse).run(progress=progress)
     names = tuple(each.name for each in reserved)
     filled = FilledPool(after, simulation, packed, stuck, lost, names)
@@ -214,6 +208,19 @@ def filled_pool(
         intact = evolve(filled_pool(topology, pool, (), max_fill, mix), reserved=names)
         return min(filled, intact, key=lambda each: each.remaining_bytes)
     return filled
+
+
+def repaired(
+    topology: Topology, pool: Pool, after: Topology, rest: Pool, max_fill: float
+) -> tuple[list[int], int, int]:
+    """Repair a pool into `rest`. Return its slots' bytes, the stuck groups and the lost bytes."""
+    stored = _has_data_to_move(rest) and stored_groups(topology, pool)[0]
+    if not stored:
+        return rest.used, 0, 0
+    placed = placed_groups(FillSimulation(pool), stored, 0)
+    conditions = conditions_in(placed, after)
+    repairs = RepairSimulation(placed, rest, conditions, max_fill).run()
+    return repairs.used, repairs.rebuild.stuck, assess(placed, conditions).lost_bytes
 
 
 def filled_as_it_lies(topology: Topology, simulation: FillSimulation) -> FilledPool:

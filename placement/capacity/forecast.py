@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 
 from attrs import evolve, frozen
@@ -14,13 +14,14 @@ from attrs import evolve, frozen
 from placement._util.errors import InputError, require_kind
 from placement._util.order import natural_key
 from placement._util.sizes import parse_size
+from placement.capacity._simulation.balance import Balanced, balanced
 from placement.capacity._simulation.domains import Names, find, listed
-from placement.capacity._simulation.groups import require_share, returned
+from placement.capacity._simulation.groups import require_share, returned, with_used
 from placement.capacity._simulation.new_hosts import NewHosts, raw_bytes
 from placement.capacity._simulation.packing import Mix, ObjectSize, parse_mix
 from placement.capacity._simulation.progress import Progress, part
 from placement.capacity._simulation.search import first_true
-from placement.capacity.capacity import Space, filled_pool
+from placement.capacity.capacity import FilledPool, Space, filled_pool, repaired
 from placement.groups.planning.pool import Pool, pools
 from placement.groups.values import Refusal
 from placement.topology.values import Instance, Pairs, Topology
@@ -29,6 +30,7 @@ DEFAULT_MAX_FILL = 0.85
 MOST_HOSTS = 1000
 MOST_DAYS = 36_500
 SIMULATED_DISKS = 1000  # Other choices of racks are simulated until they add up to so many.
+FILLS_ALL = 0.99  # A fill that takes this share of the disks' room was not held back by a limit.
 _DAYS = {"day": 1.0, "week": 7.0, "month": 365 / 12, "quarter": 365 / 4, "year": 365.0}
 _DAYS |= {"d": 1.0, "w": 7.0, "mo": 365 / 12, "y": 365.0, "yr": 365.0}
 _TIME = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)?\s*([a-z]+?)s?\s*")
@@ -149,7 +151,9 @@ def forecast(
                 f"tier {pool.tier.name!r} holds nothing on site {pool.site!r}, so it cannot grow "
                 "by a share; give the disks' `used`, or a rate like 10TiB/month"
             )
-        reserved = terms.space(topology, pool.site, pool.tier.name) if terms.reserve else space
+        reserved = (
+            terms.filled(topology, pool.site, pool.tier.name).space if terms.reserve else space
+        )
         needed = None if days is None else math.ceil(rate.after(space.used_bytes, days))
         times = space, rate.days_to_fill(space), reserved, rate.days_to_fill(reserved)
         tiers.append(TierForecast(pool.site, pool.tier.name, rate, *times, needed))
@@ -203,9 +207,47 @@ class _Terms:
     max_fill: float
     mix: Mix
 
-    def space(self, topology: Topology, site: str, tier: str) -> Space:
+    def filled(self, topology: Topology, site: str, tier: str) -> FilledPool:
         pool = Pool(topology, site, topology.tier(tier))
-        return filled_pool(topology, pool, self.reserve, self.max_fill, self.mix).space
+        return filled_pool(topology, pool, self.reserve, self.max_fill, self.mix)
+
+
+class _Grown:
+    """The groups `formed` in a pool, in a topology with more hosts. `empty` has no data."""
+
+    def __init__(self, formed: Pool, topology: Topology, empty: Topology, terms: _Terms) -> None:
+        self._formed, self._topology, self._terms = formed, topology, terms
+        filled = terms.filled(empty, formed.site, formed.tier.name)
+        self.empty_bytes = filled.space.total_bytes
+        # If a limit binds once the reserve is lost, even disks hold less than empty ones.
+        fills_all = filled.simulation.written >= FILLS_ALL * sum(filled.simulation.room)
+        self._even_is_best = fills_all or not filled.reserved
+
+    def holds(self, needed: int) -> bool:
+        """Whether so much fits after a `Balance`. Empty disks, which hold most, are tried first."""
+        if self.empty_bytes < needed:
+            return False
+        _, space = self._balance
+        return not space or (space.total_bytes >= needed and space.remaining_bytes > 0)
+
+    def balanced_space(self, lying: Space) -> Space:
+        after, space = self._balance
+        from_empty = self.empty_bytes - lying.used_bytes
+        even = after.even_remaining(lying.remaining_bytes, from_empty)
+        return Space(lying.used_bytes, space.remaining_bytes if space else even)
+
+    @cached_property
+    def _balance(self) -> tuple[Balanced, Space | None]:
+        """What the repairs and `Balance` leave, and its space unless empty disks tell that."""
+        topology, max_fill = self._topology, self._terms.max_fill
+        pool = Pool(topology, self._formed.site, self._formed.tier)
+        used, stuck, _ = repaired(topology, pool, topology, pool, max_fill)
+        after = Balanced(used) if stuck else balanced(self._formed, pool, used, max_fill)
+        if not any(used) or (after.even and self._even_is_best):
+            return after, None
+        if not stuck:
+            topology = with_used(topology, pool, after.used)
+        return after, self._terms.filled(topology, pool.site, pool.tier.name).space
 
 
 def _host(topology: Topology, like: str) -> list[Instance]:
@@ -235,7 +277,9 @@ def _purchase(
     }
     supplied = {tier: need for tier, need in needs.items() if raw_bytes(template, tier)}
     new = NewHosts(topology, site, template, supplied, terms.reserve)
-    source, order, empty = new.one_by_one(), list[Pairs](), returned(topology, empty=True)
+    source, order = new.one_by_one(), list[Pairs]()
+    back, empty = returned(topology), returned(topology, empty=True)
+    formed = {tier: Pool(topology, site, topology.tier(tier.tier)) for tier in tiers}
 
     def first(number: int) -> tuple[Pairs, ...]:
         order.extend(islice(source, max(0, number - len(order))))
@@ -245,11 +289,11 @@ def _purchase(
         return evolve(base, instances=[*base.instances, *new.instances(racks)])
 
     @cache
-    def balanced_bytes(tier: TierForecast, racks: Sequence[Pairs]) -> int:
-        return terms.space(with_hosts(empty, racks), site, tier.tier).total_bytes
+    def grown(tier: TierForecast, racks: Sequence[Pairs]) -> _Grown:
+        return _Grown(formed[tier], with_hosts(back, racks), with_hosts(empty, racks), terms)
 
     def lasts_in(tier: TierForecast, racks: Sequence[Pairs]) -> bool:
-        return balanced_bytes(tier, racks) >= (tier.needed_bytes or 0)
+        return grown(tier, racks).holds(tier.needed_bytes or 0)
 
     def fewest(tier: TierForecast) -> int | None:
         scheme, each_host = topology.tier(tier.tier).scheme, raw_bytes(template, tier.tier)
@@ -260,7 +304,7 @@ def _purchase(
         low = max(0, math.ceil((needs[tier.tier] * scheme.width - raw) / each_host))
         if low > MOST_HOSTS:
             return None
-        missing = (tier.needed_bytes or 0) - balanced_bytes(tier, first(low))
+        missing = (tier.needed_bytes or 0) - grown(tier, first(low)).empty_bytes
         guess = low + math.ceil(missing * scheme.width / scheme.k / terms.max_fill / each_host)
         found = first_true(lambda n: lasts_in(tier, first(n)), low, MOST_HOSTS + 1, guess)
         return found if found <= MOST_HOSTS else None
@@ -283,20 +327,21 @@ def _purchase(
     chosen = tuple(sorted(chosen))
     racks = Counter(",".join(map("=".join, rack)) for rack in chosen if rack)
     listing = tuple((name, racks[name]) for name in sorted(racks, key=natural_key))
-    short, grown = tuple(t.tier for t in due if t not in numbers), with_hosts(topology, chosen)
-    lying = {t: terms.space(grown, site, t.tier) if chosen else t.reserved_space for t in tiers}
+    short, bought = tuple(t.tier for t in due if t not in numbers), with_hosts(topology, chosen)
+    lying = {
+        t: terms.filled(bought, site, t.tier).space if chosen else t.reserved_space for t in tiers
+    }
     return Purchase(site, len(chosen), listing, short), [
-        _bought(tier, lying[tier], balanced_bytes(tier, chosen)) for tier in tiers
+        _bought(tier, lying[tier], grown(tier, chosen).balanced_space(lying[tier]))
+        for tier in tiers
     ]
 
 
-def _bought(tier: TierForecast, lying: Space, balanced_bytes: int) -> TierForecast:
-    remaining = max(lying.remaining_bytes, balanced_bytes - lying.used_bytes)
-    balanced = Space(lying.used_bytes, remaining)
+def _bought(tier: TierForecast, lying: Space, evened: Space) -> TierForecast:
     return evolve(
         tier,
         bought_space=lying,
         bought_days=tier.growth.days_to_fill(lying),
-        balanced_space=balanced,
-        balanced_days=tier.growth.days_to_fill(balanced),
+        balanced_space=evened,
+        balanced_days=tier.growth.days_to_fill(evened),
     )

@@ -8,7 +8,7 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from placement._util.errors import require_kind
-from placement.capacity._simulation.balance import balance_traffic
+from placement.capacity._simulation.balance import Balanced, balanced
 from placement.capacity._simulation.damage import Damage, assess, conditions_in, total
 from placement.capacity._simulation.domains import Names, find, listed, with_states, without
 from placement.capacity._simulation.fill import FillSimulation
@@ -25,7 +25,6 @@ from placement.capacity._simulation.rebuild import Rebuild, Repairs, RepairSimul
 from placement.capacity._simulation.traffic import (
     DEFAULT_BANDWIDTH,
     DEFAULT_NETWORK,
-    Traffic,
     parse_rate,
     together,
 )
@@ -162,7 +161,11 @@ def what_if(
         if pool := new.get(place):
             simulation = FillSimulation(pool, used, max_fill).run()
             filled = FilledPool(after, simulation, stuck=stuck, lost_bytes=lost)
-            change = _after(change, filled, rates if becomes else None, added=added)
+            moves = Balanced(simulation.used) if becomes else None
+            if moves and not stuck:
+                formed = pool if i is None else cluster.pools[i].pool
+                moves = balanced(formed, pool, simulation.used, max_fill)
+            change = _after(change, filled, moves, rates, added=added)
         return change
 
     usable = run_all(change_in, sorted(old.keys() | new.keys()), None, part(progress, 2, 3))
@@ -181,21 +184,31 @@ def _before(
 
 
 def _after(
-    change: UsableChange, filled: FilledPool, rates: Rates | None, *, added: bool
+    change: UsableChange, filled: FilledPool, moves: Balanced | None, rates: Rates, *, added: bool
 ) -> UsableChange:
     simulation, used = filled.simulation, change.before.used_bytes or filled.space.used_bytes
     if len(filled.topology.sites) == 1:  # With several, another site has what is lost.
         used = max(0, used - filled.lost_bytes)
-    remaining, total = filled.remaining_bytes, emptied(filled.topology, simulation).usable_bytes()
-    if added:  # Data that is only assumed does not earn back any of the margin.
-        remaining = min(remaining, max(0, total - used))
-    space = Space(used, remaining)
-    balanced = None
-    if rates:
-        traffic = Traffic() if filled.stuck else balance_traffic(simulation.pool, simulation.used)
-        evened = Space(used, max(space.remaining_bytes, total - used)) if traffic.disks else space
-        balanced = Balancing(traffic.disks.total() // 2, traffic.seconds(*rates), evened)
-    return evolve(change, after_bytes=total, after=space, balanced=balanced)
+    empty = emptied(filled.topology, simulation)
+    total = empty.usable_bytes()
+
+    def space_of(each: FilledPool) -> Space:
+        # Data that is only assumed does not earn back any of the margin.
+        most = max(0, total - used) if added else each.remaining_bytes
+        return Space(used, min(each.remaining_bytes, most))
+
+    change = evolve(change, after_bytes=total, after=space_of(filled))
+    if moves is None:
+        return change
+    if not moves.traffic.disks:
+        space = change.after
+    elif moves.even:
+        space = Space(used, moves.even_remaining(change.after.remaining_bytes, total - used))
+    else:
+        again = FillSimulation(empty.pool, moves.used, simulation.max_fill).run()
+        space = space_of(evolve(filled, simulation=again))
+    moved = moves.traffic.disks.total() // 2
+    return evolve(change, balanced=Balancing(moved, moves.traffic.seconds(*rates), space))
 
 
 def emptied(topology: Topology, simulation: FillSimulation) -> FillSimulation:

@@ -247,6 +247,17 @@ def returned(topology: Topology, states: Sequence[str] = AWAY, *, empty: bool = 
     return topology if instances == topology.instances else evolve(topology, instances=instances)
 
 
+def with_used(topology: Topology, pool: Pool, used: Sequence[int]) -> Topology:
+    """Give a pool's disks the `used` of their slots, and none to those that repairs have left."""
+    of_disk = {s.member: used[s.index] * (s.disk.state not in LEAVING) for s in pool.present}
+
+    def changed(each: Instance) -> Instance:
+        disks = [evolve(d, used=of_disk.get(Member(each.name, d.name), d.used)) for d in each.disks]
+        return evolve(each, disks=disks)
+
+    return evolve(topology, instances=list(map(changed, topology.instances)))
+
+
 def placed_groups(
     simulation: FillSimulation,
     stored: Sequence[FillSimulation],

@@ -66,12 +66,6 @@ class FairShares:
         self.member = max(tier.member_bytes, tier.joining_bytes)
         self.tolerances = tolerances(pool)
 
-    def surplus(self, loads: dict[DiskSlot, int]) -> dict[DiskSlot, float]:
-        """Return how many bytes each of these disks has above its share of all their loads."""
-        shares = self.shares
-        level = sum(loads.values()) / (sum(shares[slot.index] for slot in loads) or inf)
-        return {slot: load - level * shares[slot.index] for slot, load in loads.items()}
-
 
 class Ranking(Generic[Item]):
     """Items in the `order` of their keys, of which no two are equal."""
