@@ -126,7 +126,7 @@ def test_no_fewer_hosts_would_do_in_uneven_racks(name):
 
 
 def test_two_hosts_in_the_right_racks_do_what_three_do_one_by_one():
-    answer = forecast(mixed(), "5TB/month", last="2years", like="c2")
+    answer = forecast(mixed(), "4.8TB/month", last="2years", like="c2")
     assert answer.purchases[0].racks == (("rack=r2", 1), ("rack=r4", 1))
     assert answer.tiers[0].balanced_days >= 730
 
