@@ -31,7 +31,8 @@ MOST_LINES = 5
 SPACE = ("total", "used", "remaining")
 FULL_DISKS = "Space is for whole stripes on disks filled to the end."
 SCHEME_KEY = (
-    f"* is the topology's own; the others are planned afresh. {FULL_DISKS} "
+    "* is the topology's own. It is judged as the disks' `used` says that its data lies, and the "
+    f"others are planned afresh. {FULL_DISKS} "
     "Loss is that of any of the tier's groups, and repair its fullest disk's."
 )
 DAMAGE = ("lost", "unreadable", "unwritable", "degraded", "to rebuild")
