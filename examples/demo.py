@@ -143,7 +143,7 @@ class Demo:
         for name in sorted({disk.instance for disk in self.lost}):
             self.store.send(InstanceChanged(name, "expelled"))
         self.run_repairs("rebuilt")
-        say("six hosts are left, so each holds a fragment of every file, however small it is")
+        say("six hosts are left, so even the smallest holds a fragment of every file")
         self.show_disks()
 
     def grow(self):
@@ -170,7 +170,7 @@ class Demo:
         require(not any(self.store.cluster.compactions()), "some groups are still sparse")
         require(self.total() < before, "compaction gave no space back")
         say(f"{mb(before - self.total())} of those {mb(before)} are free again")
-        say("the rest is data, parity, and the padding of small files to whole blocks and extents")
+        say("the rest is data, parity, and padding to whole blocks and extents")
         self.show_disks()
 
     def verify(self):
