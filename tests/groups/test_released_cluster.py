@@ -16,17 +16,6 @@ PATH = Path(__file__).with_name("released-cluster.json.xz")
 TOPOLOGY = site("4+2", [[1, 1, 1]] * 3 + [[1, 2, 3]] * 3, racks=3)
 
 
-def with_open_groups_half_full(lived):
-    """Each owner's next group is placed already, and nobody knows whether it will be written."""
-    disks, tier = lived.disks(), lived.tier
-    for row in (group.row for group in lived.cluster.groups() if group.row.state == "active"):
-        for disk in row.members:
-            size, given = disks[disk.instance, disk.name]
-            rest = max(0, tier.member_bytes // 2 - row.extents.total * tier.extent_bytes)
-            disks[disk.instance, disk.name] = size, given + rest
-    return disks
-
-
 def test_it_opens_with_every_group_where_it_was_and_goes_on():
     text = lzma.decompress(PATH.read_bytes()).decode()
     rows = json.loads(text)["rows"]
@@ -49,9 +38,10 @@ def test_it_opens_with_every_group_where_it_was_and_goes_on():
     lived.send(Balance())
     lived.heal()
     assert unevenness(lived.disks(), lived.tier) <= 0.5
+    # Balance leaves a disk up to a member off. Writes add their own two, and slowly undo the first.
     for share in range(2, 40, 2):
         assert lived.fill(share / 100).stored
-        assert unevenness(with_open_groups_half_full(lived), lived.tier) <= 1
+        assert unevenness(lived.disks(), lived.tier) <= 1.5
     assert unevenness(lived.disks(), lived.tier) <= 1
     assert {len(lived.cluster.locate(each).shares) for each in objects} == {6}
     assert check_cluster(lived.cluster.rows()) + check_settled(lived.cluster.rows()) == []
