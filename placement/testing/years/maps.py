@@ -250,18 +250,20 @@ class _VBucketYears(Lifetime):
         )
 
     def _judge_creep(self) -> None:
-        """Tables never shrink, so all is counted for each copy and node of the largest map yet."""
+        """Work follows today's streams. Tables never shrink, so they follow the largest map yet."""
         cluster = self.cluster
         disks = [cluster.machines[name].disk for name in cluster.running]
         cores = [getattr(node, "mover", None) for _, node in cluster.oracle.nodes()]
-        measures = {
-            "the cost of events": self._calls(),
+        kept = {
             "the records": sum(len(text) for disk in disks for text in disk.records.values()),
             "the movers' memory": bytes_of(cores),
             "the orchestrator's memory": bytes_of(cluster.running[ORCHESTRATOR].core),
         }
+        streams_and_nodes = VBUCKETS * self._replicas + len(self.map.nodes)
+        measures = {"the cost of events": self._calls() / streams_and_nodes}
+        measures |= {what: amount / self._largest for what, amount in kept.items()}
         for what, amount in measures.items():
-            ratio = amount / self._largest / self._first.setdefault(what, amount / self._largest)
+            ratio = amount / self._first.setdefault(what, amount)
             self.require(
                 ratio <= MOST_GROWTH, "creep", f"{what} grew to {ratio:.1f} times the first year's"
             )
