@@ -261,7 +261,9 @@ class _VBucketYears(Lifetime):
         }
         streams_and_nodes = VBUCKETS * self._replicas + len(self.map.nodes)
         measures = {"the cost of events": self._calls() / streams_and_nodes}
-        measures |= {what: amount / self._largest for what, amount in kept.items()}
+        # Streams do end, so an earlier, larger map must not make the first year look small.
+        size = self._largest if self._first else streams_and_nodes + VBUCKETS
+        measures |= {what: amount / size for what, amount in kept.items()}
         for what, amount in measures.items():
             ratio = amount / self._first.setdefault(what, amount)
             self.require(
