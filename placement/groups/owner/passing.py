@@ -17,13 +17,14 @@ from placement.groups.events import PassOn
 from placement.groups.owner.room import with_room
 from placement.groups.owner.state import OwnerState
 from placement.groups.rows import MOST_OWNERS_TRIED, PassedRow, WaitingRow, passed_key
+from placement.groups.shares import Extents
 from placement.groups.stores import MemoryStore
 from placement.groups.values import Refusal
 
 REMEMBERED_S = 600  # With a store, a repeat that comes later finds the object's row there.
 
 
-def hand_on(state: OwnerState, request: WaitingRow, refusal: Refusal) -> bool:
+def hand_on(state: OwnerState, request: WaitingRow, refusal: Refusal, extents: Extents) -> bool:
     """Pass on a write that its owner can get no group for (S8). Return whether there is a taker.
 
     Owners that are known to have room come first, and then those that may have or get some.
@@ -35,9 +36,17 @@ def hand_on(state: OwnerState, request: WaitingRow, refusal: Refusal) -> bool:
     turn = crc32(request.id.encode()) % len(unknown) if site_is_full and unknown else 0
     unknown = unknown[turn:] + unknown[:turn]
     hopeful = unknown if site_is_full else others
+    # Owners that are too full for this write may rank first, and must not use up its tries.
+    founders = others if refusal.reason == "no_room" and not site_is_full else ()
+    cluster, tier = state.cluster, request.tier
     takers = chain(
         with_room(state, others, request),
-        (name for name in hopeful if has_quorum(state, name, request.tier, request.failed)),
+        (
+            name
+            for name in founders
+            if cluster.has_room_for_group(cluster.live[name], tier, extents)
+        ),
+        (name for name in hopeful if has_quorum(state, name, tier, request.failed)),
         hopeful if refusal.reason == "no_room" else (),
     )
     return _pass(state, request, next(takers, None))

@@ -232,7 +232,7 @@ def _without_room(
             if _refill_as_a_last_resort(state, request):
                 return True
             _pause_compaction(state, request)
-        if request.source or not hand_on(state, request, refusal):
+        if request.source or not hand_on(state, request, refusal, extents):
             fail(state, request, refusal.message, refusal)
         return True
     if not request.source and hand_on_for_evenness(state, request):
