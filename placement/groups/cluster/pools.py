@@ -121,6 +121,11 @@ class PoolView:
         weights = ((disk, 1 if state.must_leave(disk) else max(1, free[disk])) for disk in free)
         return WeightsRow(self.pool.site, self.pool.tier.name, tuple(weights))
 
+    @property
+    def owners_members(self) -> int:
+        """The members of a new group that must lie on its owner's disks (G2, L2)."""
+        return 1 if self.pool.layout == "spread" else self.pool.tier.scheme.width
+
     def owners_by_room(self) -> Sequence[str]:
         if self.chooser.refusal:
             return [name for name in self.pool.owners if name in self._state.online]

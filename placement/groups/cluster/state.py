@@ -119,20 +119,16 @@ class ClusterState(ClusterTables):
         """Whether an instance has the working disks, full or not, that a new group needs of it."""
         view = self.pool(owner.instance.site, tier)
         home = view.pool.owners.get(owner.instance.name)
-        needed = 1 if view.pool.layout == "spread" else view.pool.tier.scheme.width
-        return home is not None and view.chooser.domains_in_service(home) >= needed
+        return home is not None and view.chooser.domains_in_service(home) >= view.owners_members
 
     def has_room_for_group(self, owner: InstanceRow, tier: str, extents: Extents) -> bool:
         """Whether those disks are also within reach, and have these extents for a write."""
         view = self.pool(owner.instance.site, tier)
         home, chooser = view.pool.owners.get(owner.instance.name), view.chooser
         size = extents.total * view.pool.tier.extent_bytes
-        roomy = sum(
-            chooser.free(slot) - chooser.reserved[slot.index] >= size
-            for slot in (home.slots if home else ())
-            if not chooser.why_unavailable(slot)
-        )
-        return roomy >= (1 if view.pool.layout == "spread" else view.pool.tier.scheme.width)
+        slots = home.slots if home else ()
+        roomy = sum(chooser.has_room(slot, size + chooser.reserved[slot.index]) for slot in slots)
+        return roomy >= view.owners_members
 
     def opened_for(self, owner: str, tier: str) -> bool:
         """Whether an online instance is opening a group for this owner."""

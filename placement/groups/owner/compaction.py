@@ -49,10 +49,8 @@ def _can_compact(state: OwnerState, owner: str, tier: str) -> bool:
     """An owner that found no room waits a while, unless the cluster has seen room appear."""
     if owner not in state.cluster.online:
         return False
-    row, paused = (
-        state.cluster.live[owner],
-        any(p.tier == tier for p in state.pauses[owner].values()),
-    )
+    row = state.cluster.live[owner]
+    paused = any(pause.tier == tier for pause in state.pauses[owner].values())
     return not paused or (
         state.cluster.has_disks_for(row, tier) and not state.cluster.is_stopped(row, tier)
     )
