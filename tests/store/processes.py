@@ -6,13 +6,14 @@ import signal
 import sqlite3
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from examples.store.disks import Disks
 from examples.store.processes.admin import Admin
-from placement.groups import ClusterRow, ObjectRow, SqliteStore, from_json
+from placement.groups import ClusterRow, ObjectRow, SpaceRow, SqliteStore, from_json
 from placement.testing import check_cluster, check_settled
 from tests.cluster.clusters import STRIPE
 from tests.store.stores import content, extents_due, extents_held, listed_rows
@@ -26,6 +27,23 @@ def wait_for(condition):
         assert time.monotonic() < give_up
         time.sleep(0.01)
     return found
+
+
+def wasteful_groups(cluster, rows):
+    """Those that compaction should not leave: over a third dead, and an extent if open (S9)."""
+    tier, written, live = cluster.tier(), Counter(), Counter()
+    for row in rows:
+        if type(row) is SpaceRow:
+            written[row.group] = row.large * tier.large_block + row.small * tier.small_block
+        elif type(row) is ObjectRow:
+            for runs, block in (row.large, tier.large_block), (row.small, tier.small_block):
+                live[row.group] += block * sum(stop - start for start, stop in runs)
+    return [
+        group
+        for group, dead in (written - live).items()
+        if 3 * dead > written[group]
+        and (cluster.group(group).row.state == "sealed" or dead >= tier.extent_bytes)
+    ]
 
 
 class Tested(Admin):
@@ -110,6 +128,7 @@ class Tested(Admin):
             assert {row for row in replica if isinstance(row, ClusterRow)} == {*self.cluster.rows()}
         rows = [*set().union(*replicas), *listed]
         assert check_cluster(rows) + check_settled(rows) == []
+        assert wasteful_groups(self.cluster, rows) == []
         assert sorted(uploads) == sorted(self.objects)
         assert sorted(row.id for row in listed if type(row) is ObjectRow) == sorted(coded * copies)
         assert extents_held(Disks(self.root, False), self.cluster) == extents_due(self.cluster)
