@@ -1,4 +1,4 @@
-"""`Balance` where the groups' spread holds some racks away from the mean fill (F9)."""
+"""`Balance` where some racks must stay away from the mean fill, and the writes after it (F9)."""
 
 from collections import defaultdict
 
@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 
 from placement.groups import Balance, Joined
-from tests.cluster.lived import Lived, host, site
+from tests.cluster.lived import Lived, host, site, unevenness
 
 
 @pytest.mark.parametrize("new_hosts", [3, 6, 12])
@@ -31,3 +31,15 @@ def test_two_racks_are_evened_out_though_the_others_must_stay_full(new_hosts):
         for group in lived.cluster.groups()
     )
     assert max(even) - min(even) <= 2 or not can_move
+
+
+def test_later_writes_do_not_undo_it():
+    """The new hosts have nearly caught up, so it moves too little to make the weights stale."""
+    lived = Lived(site("4+2", [[2, 2, 2]] * 9)).fill(0.5)
+    for n in range(9, 12):
+        lived.send(Joined(*host(n, [2, 2, 2])))
+    assert unevenness(lived.fill(0.85).disks(), lived.tier) > 2
+    lived.send(Balance())
+    lived.heal()
+    for percent in range(85, 96, 2):
+        assert unevenness(lived.fill(percent / 100).disks(), lived.tier) <= 1

@@ -38,10 +38,8 @@ def test_it_opens_with_every_group_where_it_was_and_goes_on():
     lived.send(Balance())
     lived.heal()
     assert unevenness(lived.disks(), lived.tier) <= 0.5
-    # Balance leaves a disk up to a member off. Writes add their own two, and slowly undo the first.
     for share in range(2, 40, 2):
         assert lived.fill(share / 100).stored
-        assert unevenness(lived.disks(), lived.tier) <= 1.5
-    assert unevenness(lived.disks(), lived.tier) <= 1
+        assert unevenness(lived.disks(), lived.tier) <= 1
     assert {len(lived.cluster.locate(each).shares) for each in objects} == {6}
     assert check_cluster(lived.cluster.rows()) + check_settled(lived.cluster.rows()) == []

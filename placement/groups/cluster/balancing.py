@@ -45,6 +45,9 @@ def next_batch(state: ClusterState, pool: tuple[str, str]) -> None:
     under_way = state.balancing[pool] or state.moving[pool]
     if not (under_way or "away" in map(state.health, state.pool(*pool).disks)):
         _end(state, pool)
+        # Under the weights of the uneven pool, writes would restore a part of its unevenness.
+        if (view := state.pool(*pool)).weights:
+            state.put(view.weights, view.weights_when_empty())
         state.out.actions.append(Log(f"tier {pool[1]} on site {pool[0]} is balanced"))
 
 

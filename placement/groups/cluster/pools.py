@@ -115,10 +115,17 @@ class PoolView:
         return in_step and self.drift.is_on_course()
 
     def weights_now(self) -> WeightsRow:
-        """Return each disk's free bytes. One that must be left has the least weight there is."""
+        """Return each disk's free bytes."""
         state = self._state
-        free = {disk: state.free(disk) - state.expected[disk] for disk in self.slots}
-        weights = ((disk, 1 if state.must_leave(disk) else max(1, free[disk])) for disk in free)
+        return self._weights({d: state.free(d) - state.expected[d] for d in self.slots})
+
+    def weights_when_empty(self) -> WeightsRow:
+        """Return the weights under which writes keep the disks equally full."""
+        return self._weights({d: slot.disk.size - slot.disk.used for d, slot in self.slots.items()})
+
+    def _weights(self, free: dict[DiskId, int]) -> WeightsRow:
+        """A disk that must be left has the least weight there is."""
+        weights = ((d, 1 if self._state.must_leave(d) else max(1, free[d])) for d in free)
         return WeightsRow(self.pool.site, self.pool.tier.name, tuple(weights))
 
     @property
