@@ -55,10 +55,6 @@ def test_balance_takes_all_it_can_from_the_fullest_rack_though_the_emptiest_can_
     assert members_in(lived, "r0") == {1, 3}
 
 
-def test_a_write_finds_the_new_hosts_past_owners_that_have_room_only_for_a_smaller_one():
-    assert simulate_group_years(40097, years=4).violations == []
-
-
 def test_a_seed_gives_one_life():
     assert simulate_group_years(5, years=1) == simulate_group_years(5, years=1)
     with pytest.raises(InputError, match="years"):

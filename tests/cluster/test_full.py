@@ -7,6 +7,7 @@ from placement.groups import (
     Allocate,
     Delete,
     DiskChanged,
+    Joined,
     OpenGroup,
     Refused,
     Tick,
@@ -17,7 +18,7 @@ from placement.groups.planning.reserve import reserved_bytes
 from tests.capacity.test_state_machine import MIB, SCALED, real, stored_until_full
 from tests.cluster.clusters import STRIPE, Driver, hosts, only
 from tests.cluster.embedder import Embedder
-from tests.cluster.lived import TB, Lived, site
+from tests.cluster.lived import TB, Lived, host, site
 
 
 @pytest.mark.parametrize(
@@ -97,3 +98,15 @@ def test_store_6_a_disk_that_refused_extents_is_tried_again():
 def test_s8_writes_through_one_owner_reach_new_hosts_once_the_old_have_only_their_reserve():
     grown = real("4+2", [[4000 * MIB] * 2] * 9, 3, used=[0.6] * 6 + [0] * 3, **SCALED)
     assert stored_until_full(grown, "one", [16 * MIB]) >= capacity(grown).tiers[0].usable_bytes
+
+
+def test_s8_a_write_finds_the_new_hosts_past_owners_with_room_only_for_a_smaller_one():
+    """Rack r3 gets no new host. Its disks are then due more than they can hold, and rank first."""
+    lived = Lived(site("4+2", [[0.12]] * 16, racks=4, repair_reserve=0)).fill()
+    old = lived.cluster.owners()
+    for n in range(3):
+        lived.send(Joined(*host(16 + n, [2, 2], rack=f"r{n}")))
+    new = sorted({*lived.cluster.owners()} - {*old})
+    assert all(map(lived.write, new * 10))
+    assert lived.cluster.best_owner() in new
+    assert all(map(lived.write, old))
