@@ -12,7 +12,8 @@ _DIGITS = re.compile(r"([0-9]+)")
 def natural_key(name: str) -> tuple[tuple[str | int, ...], str]:
     """Sort `node-2` before `node-10`. Different names never tie."""
     parts = _DIGITS.split(name)
-    return tuple(int(part) if index % 2 else part for index, part in enumerate(parts)), name
+    parts[1::2] = map(int, parts[1::2])
+    return tuple(parts), name
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

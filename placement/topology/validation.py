@@ -75,9 +75,6 @@ def check_instances(tiers: Sequence[Tier], instances: Sequence[Instance]) -> Non
         )
     for tier in tiers:
         _check_limited_labels(tier, instances)
-    schemes = {tier.name: tier.scheme for tier in tiers}
-    for index, instance in enumerate(instances):
-        check_disks(instance, schemes, ("instances", index, "disks"))
 
 
 def _check_limited_labels(tier: Tier, instances: Sequence[Instance]) -> None:

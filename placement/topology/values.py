@@ -17,7 +17,7 @@ from placement.topology.instances import (
     sorted_pairs,
 )
 from placement.topology.tiers import Tier
-from placement.topology.validation import check_instances, check_limits, check_settings
+from placement.topology.validation import check_disks, check_instances, check_limits, check_settings
 
 __all__ = [
     "DEFAULT_TIER",
@@ -52,6 +52,12 @@ class Topology:
         check_limits(self.tiers, self.instances, self.sites)
         check_settings(self.tiers, self.replication_factor, self.storage_classes)
         check_instances(self.tiers, self.instances)
+        self._check_disks()
+
+    def _check_disks(self) -> None:
+        schemes = {tier.name: tier.scheme for tier in self.tiers}
+        for index, instance in enumerate(self.instances):
+            check_disks(instance, schemes, ("instances", index, "disks"))
 
     @cached_property
     def live_instances(self) -> tuple[Instance, ...]:

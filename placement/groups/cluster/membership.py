@@ -20,7 +20,7 @@ from placement.groups.rows import DiskRow, InstanceRow, SettingsRow, TierRow
 from placement.groups.shares import DiskId, EventError
 from placement.topology.positions import Position, instance_positions, replication_factor
 from placement.topology.tiers import Tier
-from placement.topology.validation import MAX_DISKS, check_disks
+from placement.topology.validation import MAX_DISKS
 from placement.topology.values import Instance, Topology
 
 
@@ -126,8 +126,7 @@ def disk_added(state: ClusterState, event: events.DiskAdded) -> None:
             state.put(row, evolve(row, removed=True))
     state.put(None, DiskRow(expected, instance.incarnation, disk))
     # Only this instance is checked, and the pool is left to be built when a group needs it.
-    schemes = {name: row.tier.scheme for name, row in state.tiers.items()}
-    check_disks(with_disks(state, instance), schemes, ())
+    with_disks(state, instance)
     if len(state.disks) > MAX_DISKS:
         check_topology(state)
     state.out.review(event.instance)

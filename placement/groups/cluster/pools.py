@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from attrs import evolve, frozen
 
+from placement._util.collector import collector_paused
 from placement.groups.cluster.tables import ClusterTables
 from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.drift import Drift
@@ -16,6 +18,8 @@ from placement.groups.planning.replacement import FormedGroup
 from placement.groups.rows import GroupRow, InstanceRow, WeightsRow
 from placement.groups.shares import DiskId
 from placement.groups.values import Member, OffReason
+from placement.topology.positions import Position
+from placement.topology.validation import check_disks
 from placement.topology.values import Instance, Topology
 
 
@@ -29,13 +33,19 @@ class _FormedTopology(Topology):
     def sites(self) -> tuple[str, ...]:
         return self.fixed_sites
 
+    def _check_disks(self) -> None:
+        """`with_disks` has checked each instance that changed."""
+
 
 def with_disks(state: ClusterTables, row: InstanceRow) -> Instance:
-    """Return an instance with the disks that it has now."""
-    disks = (
-        state.disks[disk] for disk in sorted(state.disks_of[row.instance.name, row.incarnation])
-    )
-    return evolve(row.instance, disks=[disk.disk for disk in disks if not disk.removed])
+    """Return an instance with the disks that it has now, or raise `InputError` if they clash."""
+    key = row.instance.name, row.incarnation
+    if key not in state.checked:
+        disks = (state.disks[disk] for disk in sorted(state.disks_of[key]))
+        instance = evolve(row.instance, disks=[disk.disk for disk in disks if not disk.removed])
+        check_disks(instance, {name: each.tier.scheme for name, each in state.tiers.items()}, ())
+        state.checked[key] = instance
+    return state.checked[key]
 
 
 def describe(state: ClusterTables, instances: Iterable[Instance]) -> Topology:
@@ -49,22 +59,24 @@ def describe(state: ClusterTables, instances: Iterable[Instance]) -> Topology:
 class PoolView:
     """One pool's chooser, and the mapping between its slots and the cluster's disks."""
 
-    def __init__(
-        self, state: ClusterTables, pool: Pool, ids: dict[tuple[int, str], DiskId]
-    ) -> None:
+    def __init__(self, state: ClusterTables, pool: Pool, disks: list[DiskId]) -> None:
         self._state = state
         self.pool, self._tier = pool, state.tiers[pool.tier.name]
-        self.disks = [ids[id(slot.parent.instance), slot.disk.name] for slot in pool.slots]
-        self.slots = dict(zip(self.disks, pool.slots, strict=True))
-        self.at = {slot.position: slot for slot in pool.slots}
+        self.disks, self.slots = disks, dict(zip(disks, pool.slots, strict=True))
         self._domains = {parent.domain.labels: parent.domain for parent in pool.instances}
-        self._disk_domains = {(s.domain, s.position.subdomain): s.disk_domain for s in pool.slots}
-        self.chooser = Chooser(pool, None, None, self._tier.held_to_m)
+        self._left: dict[tuple[Domain, str], int] = {}  # Disk domains that the pool has no more.
+        used = [slot.disk.size - state.free(disk) for disk, slot in self.slots.items()]
+        self.chooser = Chooser(pool, used, None, self._tier.held_to_m)
         self._drift: Drift | None = None
         self._unranked: set[DiskId] = set()  # Refreshed since the drift was last asked for.
         self.reweigh()
-        for disk in self.disks:
-            self.refresh(disk)
+        for disk, slot in self.slots.items():  # The topology may be older than a change of state.
+            if state.health(disk) != "up" or not self.chooser.in_service(slot):
+                self.refresh(disk)
+
+    @cached_property
+    def at(self) -> dict[Position, DiskSlot]:
+        return {slot.position: slot for slot in self.pool.slots}
 
     def reweigh(self) -> None:
         """Take up the recorded weights. A disk that came since then has its whole size."""
@@ -103,7 +115,10 @@ class PoolView:
         else:
             loads = ((slot, self._written(slot)) for slot in self.pool.slots)
             written = {slot: load for slot, load in loads if load is not None}
-            self._drift = Drift(self.chooser, written, self._state.online & self.pool.owners.keys())
+            with collector_paused():
+                self._drift = Drift(
+                    self.chooser, written, self._state.online & self.pool.owners.keys()
+                )
         self._unranked.clear()
         return self._drift
 
@@ -155,8 +170,8 @@ class PoolView:
         parent = self._state.instance_of(row)
         # A domain that has left the pool gets no labels, so that the chooser seeks no slot in it.
         domain = self._domains.setdefault(parent.instance.domain, Domain(-1, labels=()))
-        unused = len(self.disks) + len(self._disk_domains)
-        disk_domain = self._disk_domains.setdefault((domain, row.disk.bay), unused)
+        unused = self._left.setdefault((domain, row.disk.bay), len(self.disks) + len(self._left))
+        disk_domain = domain.disk_domains.get(row.disk.bay, unused)
         vacancy = InstanceSlot(-1, parent.position, parent.instance, domain)
         member = Member(disk.instance, disk.name)
         return DiskSlot(
@@ -193,27 +208,44 @@ class PoolView:
 class TopologyCache:
     """The topology of the cluster's sites, and its pools as they are needed."""
 
-    def __init__(self, state: ClusterTables) -> None:
+    def __init__(self, state: ClusterTables, earlier: TopologyCache | None) -> None:
         self._state = state
         everyone = [state.instances[key] for key in sorted(state.instances)]
         rows = [row for row in everyone if row.instance.site in state.settings.sites]
         instances = [with_disks(state, row) for row in rows]
         self.topology = describe(state, instances)
         self._positions = [row.position for row in rows]
-        self._ids = {
-            (id(instance), disk.name): disk
-            for row, instance in zip(rows, instances, strict=True)
-            for disk in state.disks_of[instance.name, row.incarnation]
-            if not state.disks[disk].removed
+        self._incarnations = {
+            id(each): row.incarnation for each, row in zip(instances, rows, strict=True)
         }
         self._pools: dict[tuple[str, str], PoolView] = {}
+        # The last view of each pool, until a new one has taken over its unchanged instances.
+        self._outdated: dict[tuple[str, str], PoolView] = (
+            earlier._outdated | earlier._pools if earlier else {}
+        )
 
     def layout(self, site: str, tier: str) -> PoolView:
         """Return a pool whose disks' health and fullness may be out of date."""
         if (site, tier) not in self._pools:
-            pool = Pool(self.topology, site, self._state.tiers[tier].tier, self._positions)
-            self._pools[site, tier] = PoolView(self._state, pool, self._ids)
+            self._pools[site, tier] = self._build(site, tier)
         return self._pools[site, tier]
+
+    @collector_paused()
+    def _build(self, site: str, tier: str) -> PoolView:
+        state, old = self._state, self._outdated.pop((site, tier), None)
+        kept = {id(each.instance): each.slots for each in old.pool.instances} if old else {}
+        pool = Pool(self.topology, site, state.tiers[tier].tier, self._positions, kept)
+        disks: list[DiskId] = []
+        for each in pool.instances:
+            if old and (slots := kept.get(id(each.instance))):
+                disks += old.disks[slots[0].index : slots[-1].index + 1]
+            else:
+                own = state.disks_of[each.instance.name, self._incarnations[id(each.instance)]]
+                ids = {disk.name: disk for disk in own if not state.disks[disk].removed}
+                disks += [ids[slot.disk.name] for slot in each.slots]
+        if old:
+            old.pool.dismantle()
+        return PoolView(state, pool, disks)
 
     def pool(self, site: str, tier: str) -> PoolView:
         touched = self._state.touched_disks

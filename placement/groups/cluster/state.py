@@ -29,11 +29,11 @@ class ClusterState(ClusterTables):
     def invalidate(self, *, topology: bool) -> None:
         self._available.clear()
         if topology:
-            self._outdated = True  # Even freeing the cache takes time, so that waits for its use.
+            self._outdated = True  # The next cache takes over what has not changed.
 
     def _cached(self) -> TopologyCache:
         if self._outdated or not self._cache:
-            self._cache, self._outdated = TopologyCache(self), False
+            self._cache, self._outdated = TopologyCache(self, self._cache), False
         return self._cache
 
     @property

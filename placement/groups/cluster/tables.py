@@ -25,6 +25,7 @@ from placement.groups.shares import DiskId, EventError
 from placement.groups.transaction import Key, Tables, Transaction, set_row
 from placement.groups.view import Health
 from placement.topology.positions import Position
+from placement.topology.values import Instance
 
 ChainKey = tuple[str, str, Position]
 GroupWatcher = Callable[[GroupRow | None, GroupRow | None], None]
@@ -54,6 +55,8 @@ class ClusterTables(Tables):
         self.online: set[str] = set()
         self.retired: set[tuple[str, Position]] = set()
         self.disks_of: defaultdict[tuple[str, int], set[DiskId]] = defaultdict(set)
+        # Instances with their disks, once those are checked and until one of their rows changes.
+        self.checked: dict[tuple[str, int], Instance] = {}
         self.groups_on: defaultdict[DiskId, list[int]] = defaultdict(list)  # Sorted.
         self.given: defaultdict[DiskId, int] = defaultdict(int)
         self.expected: defaultdict[DiskId, int] = defaultdict(int)  # By open groups, beyond that.
@@ -179,6 +182,8 @@ class ClusterTables(Tables):
     def _tier(self, row: TierRow, old: TierRow | None, new: TierRow | None) -> None:
         self._classes.clear()
         self.invalidate(topology=True)
+        if old and not (new and new.tier.scheme == old.tier.scheme):
+            self.checked.clear()
         set_row(self.tiers, row.tier.name, new)
         if new:
             sizes, first_group = None, 0
@@ -196,6 +201,7 @@ class ClusterTables(Tables):
         was_live, is_live = (each and each.instance.state != "expelled" for each in (old, new))
         relabelled = old and old.instance.failure_domain != row.instance.failure_domain
         self.invalidate(topology=bool(relabelled or not (was_live and is_live)))
+        self.checked.pop((name, row.incarnation), None)
         set_row(self.instances, (name, row.incarnation), new)
         if was_live or is_live:
             set_row(self.live, name, new if is_live else None)
@@ -209,6 +215,7 @@ class ClusterTables(Tables):
     def _disk(self, row: DiskRow, old: DiskRow | None, new: DiskRow | None) -> None:
         same = old and new and (old.removed, old.disk.size) == (new.removed, new.disk.size)
         self.invalidate(topology=not same)
+        self.checked.pop((row.id.instance, row.holder), None)
         set_row(self.disks, row.id, new)
         set_row(self._health, row.id, self._health_of(new) if new else None)
         _include(self.disks_of[row.id.instance, row.holder], row.id, new)

@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import filterfalse
 from typing import NamedTuple, get_args
 
+from placement._util.collector import collector_paused
 from placement.groups.planning.chains import Chains, InstanceChains, PlannedMembers, SpreadChains
 from placement.groups.planning.fullness import ChosenMembers, Fullness, out_of_service
 from placement.groups.planning.limits import Limits, disk_domains, keepable, limits_of, room
@@ -67,6 +68,7 @@ class Chooser:
         self._offer: _Service | None = None
 
     @cached_property
+    @collector_paused()
     def chains(self) -> Chains:
         """The planned members. Ask only if there is no `refusal`."""
         if self.pool.layout == "instance":
@@ -237,7 +239,8 @@ class Chooser:
         """Racks' limits rise as far as disks out of service demand, never for full ones (L7)."""
         pool = self.pool
         if not self._offer:
-            offered, limits = disk_domains(filter(self.in_service, pool.slots)), self.limits
+            offered = disk_domains(filterfalse(self._out_of_service.__contains__, pool.slots))
+            limits = self.limits
             for level in range(len(limits) - 1):
                 # A level gives way only as far as it must, even if those inside it had no limit.
                 inside = (*[self._width] * (len(limits) - level - 2), limits[-1])

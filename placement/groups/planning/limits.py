@@ -42,10 +42,10 @@ def room(at: Enclosure, limits: Limits, offered: Mapping[Domain, int]) -> int:
 
 def rounds(pool: Pool, limits: Limits) -> tuple[dict[Domain, int], dict[Domain, int]]:
     """Return the least and the most members of each domain, when they are dealt in rounds (L3)."""
-    offered, width = disk_domains(pool.slots), pool.tier.scheme.width
+    width = pool.tier.scheme.width
 
     def after(count: int) -> dict[Domain, int]:
-        return {domain: min(count, offered[domain]) for domain in pool.domains}
+        return {domain: min(count, len(domain.disk_domains)) for domain in pool.domains}
 
     if waives_rounds(pool):
         return after(0), after(limits[-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from attrs import Factory, define
@@ -30,6 +30,7 @@ class Domain(Enclosure):
     labels: Pairs
     path: tuple[Enclosure, ...] = ()
     instances: list[InstanceSlot] = Factory(list)
+    disk_domains: dict[str, int] = Factory(dict)  # By subdomain.
 
     @property
     def slots(self) -> Iterator[DiskSlot]:
@@ -65,19 +66,27 @@ class DiskSlot:
 
 
 class Pool:
-    """The instances, disks and domains of one tier on one site, each in position order."""
+    """The instances, disks and domains of one tier on one site, each in position order.
+
+    A running cluster passes the slots that it has `kept` from this pool, by their instance's `id`.
+    """
 
     def __init__(
-        self, topology: Topology, site: str, tier: Tier, positions: Sequence[Position] = ()
+        self,
+        topology: Topology,
+        site: str,
+        tier: Tier,
+        positions: Sequence[Position] = (),
+        kept: Mapping[int, Sequence[DiskSlot]] = {},
     ) -> None:
         self.site = site
         self.tier = tier
         self.instances: list[InstanceSlot] = []
         self.slots: list[DiskSlot] = []
         domains: dict[Pairs, Domain] = {}
-        disk_domains: dict[tuple[Domain, str], int] = {}
         for position, instance in holders(topology, site, positions).items():
-            disks = {disk.bay: disk for disk in instance.disks if disk.tier == tier.name}
+            disks = [(s.position, s.member, s.disk) for s in kept.get(id(instance), ())]
+            disks = disks or _disks_of(instance, position, tier)
             if not disks:
                 continue
             labels = instance.domain
@@ -85,18 +94,12 @@ class Pool:
             parent = InstanceSlot(len(self.instances), position, instance, domain)
             self.instances.append(parent)
             domain.instances.append(parent)
-            for bay in sorted(disks):
-                slot = DiskSlot(
-                    len(self.slots),
-                    Position(position.replicaset, position.number, bay),
-                    Member(instance.name, disks[bay].name),
-                    disks[bay],
-                    parent,
-                    domain,
-                    disk_domains.setdefault((domain, bay), len(disk_domains)),
-                )
-                self.slots.append(slot)
-                parent.slots.append(slot)
+            number = domain.disk_domains.setdefault  # A disk domain has its first slot's index.
+            parent.slots = [
+                DiskSlot(index, at, member, disk, parent, domain, number(at.subdomain, index))
+                for index, (at, member, disk) in enumerate(disks, len(self.slots))
+            ]
+            self.slots += parent.slots
 
         # Only declared domains can take part in a spread group.
         self.domains = [domain for domain in domains.values() if domain.labels]
@@ -121,6 +124,12 @@ class Pool:
         if self.layout == "instance":
             return [owner.slots for owner in self.owners.values()]
         return [self.slots]
+
+    def dismantle(self) -> None:
+        """Break the cycles of a pool that is of no more use, so that it is freed at once."""
+        for each in self.instances:
+            each.slots, domain = [], each.domain
+            domain.instances, domain.path, domain.parent = [], (), None
 
     def _nest(self) -> list[tuple[str, ...]]:
         """Build the tree under `root`, and return the labels of each of its levels.
@@ -155,6 +164,14 @@ class Pool:
         domains = {owner.domain.labels for owner in self.owners.values()}
         one_domain = len(self.owners) == 1 or (len(domains) == 1 and () not in domains)
         return "instance" if sites > 1 or one_domain else "spread"
+
+
+def _disks_of(instance: Instance, at: Position, tier: Tier) -> list[tuple[Position, Member, Disk]]:
+    disks = {disk.bay: disk for disk in instance.disks if disk.tier == tier.name}
+    return [
+        (Position(at.replicaset, at.number, bay), Member(instance.name, disk.name), disk)
+        for bay, disk in sorted(disks.items())
+    ]
 
 
 def pools(topology: Topology) -> list[Pool]:
