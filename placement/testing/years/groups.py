@@ -27,8 +27,8 @@ MEMBERS_A_DISK = 16  # On the smallest disk.
 SCHEMES = list(promises.SCHEMES.values())
 MONTH_S = 30 * 86400
 DAMAGES, OUTAGES = 2, 1.5  # A year: a scrub finds a bad fragment; a disk, host or rack is away.
-# How often another disk fails half way. Both are well above life, as faults hide there.
-FAILURE_IN_REPAIR, FAILURE_IN_BALANCE = 0.15, 0.5
+# How often another disk fails half way. All are well above life, as faults hide there.
+FAILURE_IN_REPAIR, FAILURE_IN_BALANCE, FAILURE_IN_OUTAGE = 0.15, 0.5, 0.2
 
 
 def simulate_group_years(seed: int, years: int = 10) -> LongLife:
@@ -39,7 +39,8 @@ def simulate_group_years(seed: int, years: int = 10) -> LongLife:
 class _GroupYears(Lifetime):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
-        self.server, scheme = Server(Cluster(), self.counts), self.rng.choice(SCHEMES)
+        self.server = Server(Cluster(), self.counts, steps=seed % 2 == 1)
+        scheme = self.rng.choice(SCHEMES)
         self._unit, self._full = MEMBERS_A_DISK * GROUP // scheme.k, False
         tier = Tier("standard", scheme, pg_size_max=GROUP, extent_size=16 * MIB)
         self.server.send(events.Form(Topology([tier], map(self._instance, self.hosts))))
@@ -129,6 +130,9 @@ class _GroupYears(Lifetime):
         server.wait(3600)
         for _ in range(len(deleted) + 1):
             self._write()
+        if self.rng.random() < FAILURE_IN_OUTAGE:
+            self._fail_one(list(server.free()), lacking=1)
+            self._write()
         server.repair()
         server.away = set()
         for event in back:
@@ -145,7 +149,8 @@ class _GroupYears(Lifetime):
         self._delete(self._some(self.rng.choice((0.7, 0.9, 1))))
         self._compact()
         # A copy is filled, so that the emptied cluster lives on.
-        twin = Server(Cluster(self.cluster.rows()), self.counts.copy(), self.server.now)
+        copy, server = Cluster(self.cluster.rows()), self.server
+        twin = Server(copy, self.counts.copy(), server.now, steps=server.steps)
         self._report(promises.fill_as_promised(twin, self.rng))
         self._write_up_to(0.05)
 
@@ -162,27 +167,31 @@ class _GroupYears(Lifetime):
         self._report(promises.passed_limits(self.server))
 
     def _fail_half_way(self, queue: list[str], lacking: int) -> None:
-        """Lose a disk that the repairs read or write, if all groups can spare it, and swap it."""
+        """Lose a disk that the repairs read or write."""
         server, rng = self.server, self.rng
         done = rng.randrange(len(queue))
         for id_ in queue[:done]:
             server.send(events.StartRepair(id_))
         begun = [it for id_ in queue[done:][:9] for it in server.begin(events.StartRepair(id_))]
         self._write()
-        groups = (each.row for each in self.cluster.groups())
+        repairs = (each for each in begun if isinstance(each, actions.Repair))
+        shares = (s for it in repairs for s in rng.choice((it.targets, it.shares)))
+        self._fail_one([share.disk for share in shares], lacking)
+        server.finish(begun)
+
+    def _fail_one(self, disks: list[DiskId], lacking: int) -> None:
+        """Lose one of these disks that all groups can spare, and swap it."""
+        server, groups = self.server, (each.row for each in self.cluster.groups())
         needed = {
             d for g in groups if promises.spare_members(server, g) <= lacking for d in g.members
         }
-        repairs = (each for each in begun if isinstance(each, actions.Repair))
-        shares = (s for it in repairs for s in rng.choice((it.targets, it.shares)))
-        if disks := [share.disk for share in shares if share.disk not in needed]:
+        if disks := [disk for disk in disks if disk not in needed]:
             self.counts["disks lost half way"] += 1
-            disk = rng.choice(disks)
+            disk = self.rng.choice(disks)
             state: DiskState = "active" if disk in server.free() else "draining"
             server.wipe(disk)
             server.send(events.DiskChanged(disk, "failed"))
             self._swap(disk, state)
-        server.finish(begun)
 
     def _swap(self, old: DiskId, state: DiskState = "active") -> None:
         new = evolve(self._disk(old.name), state=state)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -38,11 +38,14 @@ def _blocks(at: actions.Location) -> _Blocks:
 class Server:
     """`sizes` has the objects that were acknowledged and not deleted.
 
-    Disks that are `wiped` or `away` do nothing that they are asked.
+    Disks that are `wiped` or `away` do nothing that they are asked. A server that `steps` passes
+    on each follow-up itself, so that no owner can count on having the others' rows.
     """
 
-    def __init__(self, cluster: Cluster, counts: Counter[str], now: float = 0) -> None:
-        self.cluster, self.now, self._counts = cluster, now, counts
+    def __init__(
+        self, cluster: Cluster, counts: Counter[str], now: float = 0, *, steps: bool = False
+    ) -> None:
+        self.cluster, self.now, self._counts, self.steps = cluster, now, counts, steps
         self.sizes: dict[str, int] = {}
         self.allocated: defaultdict[DiskId, dict[Share, int]] = defaultdict(dict)
         self.wiped: set[DiskId] = set()
@@ -58,7 +61,21 @@ class Server:
     def begin(self, event: events.Event) -> list[actions.Action]:
         """Return what an event asks for, and do none of it yet."""
         self._counts["events"] += 1
-        return self.cluster.handle(event, self.now).actions
+        if not self.steps:
+            return self.cluster.handle(event, self.now).actions
+        queue = deque([event])
+        begun: list[actions.Action] = []
+        if isinstance(event, events.Tick | events.Restarted) and not event.owner:
+            queue = deque(map(type(event), self.cluster.owners()))
+        while queue:
+            outcome = self.cluster.step(queue.popleft(), self.now)
+            queue += (each for each in outcome.follow_ups if each not in queue)
+            for action in outcome.actions:
+                if isinstance(action, actions.Adopt):
+                    queue.append(events.Adopted(action.owner, action.group))
+                else:
+                    begun.append(action)
+        return begun
 
     def finish(self, begun: Iterable[actions.Action]) -> bool:
         queue = list(begun)
