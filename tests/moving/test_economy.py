@@ -1,5 +1,7 @@
 """What must not happen needlessly: a second read or copy, a wait, a stream to nobody."""
 
+from placement.testing.years.creep import bytes_of
+from placement.vbuckets import VBucketMap
 from placement.vbuckets.moving import Apply, Drop, Item, Orchestrator, Read, Save, Send, Status
 from placement.vbuckets.moving.messages import NEVER, Batch, Follow, Open
 from tests.moving.wiring import BOSS, Wiring, chains, is_a
@@ -149,3 +151,14 @@ def test_a_source_that_has_handed_over_sends_no_more_batches():
     wiring.log.clear()
     wiring.wait(1)
     assert messages(wiring, "a", Batch) == []
+
+
+def test_the_orchestrator_forgets_the_nodes_that_have_left():
+    names = [f"n{number}" for number in range(40)]
+    wiring, sizes = Wiring(VBucketMap([names[:2]]), nodes=names), []
+    for first in range(1, 39):
+        wiring.start(VBucketMap([names[first : first + 2]]))
+        wiring.pass_time(6)
+        sizes.append(bytes_of(wiring.boss))
+    assert wiring.boss.status is Status.COMPLETE
+    assert sizes[-1] < 1.1 * sizes[9]

@@ -36,7 +36,11 @@ class Heartbeats:
             return
         self.due_at = now + self._interval
         head = self._name, NO_VBUCKET, self._table.revision
-        for node in self._table.nodes():
+        nodes = self._table.nodes()
+        for node in {*self._checked, *self._unanswered, *self._lags}.difference(nodes):
+            for table in self._checked, self._unanswered, self._lags:
+                table.pop(node, None)
+        for node in nodes:
             checked = "" if node in self._unanswered else self._checked.get(node, "")
             if not checked:
                 self._unanswered[node] += 1

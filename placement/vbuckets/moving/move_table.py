@@ -58,12 +58,12 @@ class MoveTable:
         return (plan.target if plan.target and plan.complete else plan.map).replicas + 1
 
     def moves_with(self, node: str) -> list[MoveRecord]:
-        """Return the vbuckets of which `node` may hold a copy, and some of which it once did."""
+        """Return the vbuckets of which `node` may hold a copy."""
         if self._by_node is None:
             self._by_node = defaultdict(set)
             for vbucket in range(self.count):
                 self._index(self.move(vbucket))
-        return [self.move(vbucket) for vbucket in sorted(self._by_node[node])]
+        return [self.move(vbucket) for vbucket in sorted(self._by_node.get(node, ()))]
 
     def nodes(self) -> list[str]:
         """Return the nodes of the plan's maps and of the present chains that are not fenced."""
@@ -103,14 +103,19 @@ class MoveTable:
         self._rev += 1
         epoch = self.revision if new_step else move.epoch
         move = evolve(move, rev=self._rev, epoch=epoch)
-        self.moves[move.vbucket] = self._unsaved[move.vbucket] = move
         self._index(move)
+        self.moves[move.vbucket] = self._unsaved[move.vbucket] = move
         return move
 
     def _index(self, move: MoveRecord) -> None:
         if self._by_node is not None:
-            for node in (*move.chain, *move.spares):
+            before, nodes = self.move(move.vbucket), (*move.chain, *move.spares)
+            for node in nodes:
                 self._by_node[node].add(move.vbucket)
+            for node in {*before.chain, *before.spares}.difference(nodes):
+                self._by_node[node].remove(move.vbucket)
+                if not self._by_node[node]:
+                    del self._by_node[node]
 
     def change_plan(self, **changes: Any) -> None:
         self._rev += 1

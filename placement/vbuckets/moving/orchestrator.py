@@ -197,6 +197,7 @@ class Orchestrator:
 
     def _replanned(self, now: float) -> list[OrchestratorAction]:
         self._replan()
+        self._outbox.keep_only(self._table.nodes())
         return self._actions(now)
 
     def _replan(self, damaged: dict[int, MoveRecord] | None = None) -> None:
@@ -317,6 +318,7 @@ class Orchestrator:
             self._take(steps.copying(move, node, started))
         if table.plan.running and not (self._outbox or self._held):
             table.change_plan(running=False, complete=True)
+            self._scheduler = Scheduler(self._settings.backfills_per_node)  # Frees its tables.
             self._plan_unpublished = True
 
         actions: list[OrchestratorAction] = [*table.saves()]

@@ -1,7 +1,7 @@
 """The orchestrator's unanswered orders: how many are out at once, and when each is repeated."""
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
@@ -109,6 +109,13 @@ class Outbox:
         if entry and entry.first_sent is not None:
             self._due[entry] = None
 
+    def keep_only(self, nodes: Iterable[str]) -> None:
+        """Forget the nodes that are not among these and owe no answer."""
+        kept = {*nodes, *(entry.node for entry in self._pending())}
+        for node in {*self._runs, *self._pauses} - kept:
+            self._runs.pop(node, None)
+            self._pauses.pop(node, None)
+
     def repeat_overdue(self, now: float) -> set[str]:
         """Send the overdue orders again, and return the nodes that they need."""
         overdue = self._timers.due(now)
@@ -126,6 +133,8 @@ class Outbox:
                 entry.first_sent = now
                 self._sent[window] += 1
                 self._due[entry] = None
+            if not self._sent[window]:
+                del self._waiting[window], self._sent[window]
         self._changed.clear()
         due, self._due = self._due, {}
         for entry in due:
