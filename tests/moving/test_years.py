@@ -81,6 +81,22 @@ def test_a_broken_node_is_caught(node_class, found):
     assert found in violation.message
 
 
+@pytest.mark.parametrize("seed", [67, 12], ids=["one replica fewer", "one more"])
+def test_a_slow_leak_is_caught_whatever_the_first_year_did_to_the_map(monkeypatch, seed):
+    """Each year the movers keep another fifth of what they needed in the first."""
+
+    def leak_and_judge(life):
+        movers = [node.mover for _, node in life.cluster.oracle.nodes()]
+        first = vars(life).setdefault("needed", maps.bytes_of(movers))
+        movers[0].kept = bytes(first * life.year // 5)
+        judge(life)
+
+    judge = maps._VBucketYears._judge_creep
+    monkeypatch.setattr(maps._VBucketYears, "_judge_creep", leak_and_judge)
+    [violation] = simulate_vbucket_years(seed, years=6).violations
+    assert "the movers' memory grew" in violation.message
+
+
 @pytest.mark.parametrize(("ignored", "rule"), [({"zone": None}, "B1"), ({"weight": 1}, "B2")])
 def test_a_balancer_that_ignores_zones_or_weights_is_caught(monkeypatch, ignored, rule):
     def rebalance(current, nodes, **options):

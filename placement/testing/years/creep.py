@@ -6,6 +6,8 @@ import cProfile
 import gc
 import sys
 from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 from types import FunctionType, ModuleType
 
@@ -15,6 +17,7 @@ from placement.testing.violation import Broken
 from placement.testing.years.server import Server
 
 MOST_GROWTH = 2
+_KIT = str(Path(__file__).parents[1])
 _SHARED = type, ModuleType, FunctionType
 # There is one of these for each object, group, disk or instance. All other rows are to end in time.
 _LASTING = (
@@ -46,16 +49,30 @@ class Creep:
 
 def _cost(server: Server) -> float:
     """Return the function calls of a usual small write and delete, and of an owner's tick."""
+
+    def work(owner: str, taker: str) -> None:
+        if id_ := server.write(5000, taker):
+            server.delete([id_])
+        server.send(events.Tick(owner))
+
     calls = []
     for owner in server.cluster.owners()[-9:]:
         server.send(events.Tick(owner))  # It may open a group, at more than its usual cost.
         taker = server.cluster.best_owner() or owner  # A write that is passed on is two events.
-        with cProfile.Profile() as profile:
-            if id_ := server.write(5000, taker):
-                server.delete([id_])
-            server.send(events.Tick(owner))
-        calls.append(sum(entry.callcount for entry in profile.getstats()))
+        calls.append(calls_in(work, owner, taker))
     return median(calls)
+
+
+def calls_in(work: Callable[..., object], *args: object) -> int:
+    """Do the work, and count the calls that code outside this kit makes meanwhile."""
+    with cProfile.Profile() as profile:
+        work(*args)
+    return sum(
+        called.callcount
+        for caller in profile.getstats()
+        if not (isinstance(caller.code, str) or caller.code.co_filename.startswith(_KIT))
+        for called in caller.calls or ()
+    )
 
 
 def bytes_of(root: object) -> int:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import cProfile
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count
-from pathlib import Path
 
 from attrs import evolve
 
@@ -17,17 +15,17 @@ from placement.testing.migration.node import NodeClass, ReferenceNode
 from placement.testing.migration.oracle import ORCHESTRATOR, RuleBrokenError
 from placement.testing.migration.requests import put
 from placement.testing.migration.scenario import Scenario
-from placement.testing.years.creep import MOST_GROWTH, bytes_of
+from placement.testing.years.creep import MOST_GROWTH, bytes_of, calls_in
 from placement.testing.years.history import Lifetime, LongLife, SimulatedHost
 from placement.vbuckets import Node, Rebalance, VBucketMap, rebalance
 from placement.vbuckets.moving import Orchestrator, Settings, Status
 
 VBUCKETS = 48
 MONTH_S = 0.1  # The rest of a month is idle, and is skipped.
+STEADY_GROWTH = 1.5  # For sums over all nodes, which vary little from year to year.
 SETTINGS = Settings(
     batch_items=8, batch_bytes=1024, resend_after=0.1, poll_every=2.0, publish_every=0.05
 )
-_KIT = str(Path(__file__).parents[1])
 
 
 def simulate_vbucket_years(
@@ -66,7 +64,6 @@ class _VBucketYears(Lifetime):
         self._changed = self._full = False
         self._numbers_of_values = count(1 << 30)
         self._first: dict[str, float] = {}
-        self._largest = 0
         self.join(self.hosts)
         self.cluster.begin()
 
@@ -205,7 +202,6 @@ class _VBucketYears(Lifetime):
         thorough = not most and self.rng.random() < 1 / 4
         self.found += check_map(self.map, nodes, before=before if thorough else None)
         self._changed = False
-        self._largest = max(self._largest, VBUCKETS * (self._replicas + 1) + len(nodes))
 
     def work(self, last_of_year: bool) -> None:
         if self._changed or (last_of_year and rebalance(self.map, self._nodes.values()).changes):
@@ -237,35 +233,29 @@ class _VBucketYears(Lifetime):
             cluster.call(str(active), cluster.running[str(active)].purge, vbucket, cluster.now)
         cluster.wait_until_right("creep", self._deletes_left)
 
-    def _calls(self) -> int:
-        """Count the calls outside this kit, for some writes and one round of heartbeats."""
-        with cProfile.Profile() as profile:
-            for vbucket in range(0, VBUCKETS, 4):
-                self._write(vbucket, b"measured", 0)
-            self.cluster.pass_time(SETTINGS.poll_every)
-        return sum(
-            each.callcount
-            for each in profile.getstats()
-            if not (isinstance(each.code, str) or each.code.co_filename.startswith(_KIT))
-        )
+    def _write_and_poll(self) -> None:
+        for vbucket in range(0, VBUCKETS, 4):
+            self._write(vbucket, b"measured", 0)
+        self.cluster.pass_time(SETTINGS.poll_every)
 
     def _judge_creep(self) -> None:
-        """Work follows today's streams. Tables never shrink, so they follow the largest map yet."""
-        cluster = self.cluster
-        disks = [cluster.machines[name].disk for name in cluster.running]
-        cores = [getattr(node, "mover", None) for _, node in cluster.oracle.nodes()]
-        kept = {
-            "the records": sum(len(text) for disk in disks for text in disk.records.values()),
-            "the movers' memory": bytes_of(cores),
-            "the orchestrator's memory": bytes_of(cluster.running[ORCHESTRATOR].core),
-        }
-        streams_and_nodes = VBUCKETS * self._replicas + len(self.map.nodes)
-        measures = {"the cost of events": self._calls() / streams_and_nodes}
-        # Streams do end, so an earlier, larger map must not make the first year look small.
-        size = self._largest if self._first else streams_and_nodes + VBUCKETS
-        measures |= {what: amount / size for what, amount in kept.items()}
-        for what, amount in measures.items():
+        """Divide each measure by the things that need it today, so no map's size hides a leak."""
+        cluster, nodes, streams = self.cluster, len(self.map.nodes), VBUCKETS * self._replicas
+        calls = calls_in(self._write_and_poll)  # This also fills the tables that a restart emptied.
+        disks = [cluster.machines[name].disk.records for name in cluster.running]
+        movers = [getattr(node, "mover", None) for _, node in cluster.oracle.nodes()]
+        # A node keeps the epoch of a copy that it has dropped, so that it ignores late orders.
+        copies = sum(f"copy/{vbucket}" in disk for disk in disks for vbucket in range(VBUCKETS))
+        stored = sum(len(text) for disk in disks for text in disk.values())
+        core = cluster.running[ORCHESTRATOR].core
+        measures = [
+            ("the records", stored / (copies + VBUCKETS + nodes), STEADY_GROWTH),
+            ("the movers' memory", bytes_of(movers) / (copies + streams + nodes), STEADY_GROWTH),
+            ("the orchestrator's memory", bytes_of(core) / (VBUCKETS + nodes), MOST_GROWTH),
+            ("the cost of events", calls / (streams + nodes), MOST_GROWTH),
+        ]
+        for what, amount, most in measures:
             ratio = amount / self._first.setdefault(what, amount)
             self.require(
-                ratio <= MOST_GROWTH, "creep", f"{what} grew to {ratio:.1f} times the first year's"
+                ratio <= most, "creep", f"{what} grew to {ratio:.1f} times the first year's"
             )
