@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
+from functools import cache
 
 from placement.vbuckets.nodes import Node, in_order
 
@@ -90,6 +91,7 @@ class ChainRule:
         def parts(rate: Fraction) -> Parts:
             return {n: min(max(rate * self.weights[n], least[n]), most[n]) for n in least}
 
+        @cache
         def held(rate: Fraction) -> Fraction:
             return sum(parts(rate).values(), Fraction(0))
 

@@ -59,7 +59,8 @@ class SimulatedDisk:
         """Queue items for the disk."""
         log = self._logs[vbucket]
         log.changes += items
-        log.in_memory.update((item.key, item) for item in items)
+        for item in items:
+            log.in_memory[item.key] = item
         self.queued += len(items)
         self.on_apply(vbucket, items)
         self._maybe_cut_power(1)
@@ -137,7 +138,8 @@ class SimulatedDisk:
     def _write(self, vbucket: int, upto: int) -> None:
         log = self._logs[vbucket]
         if upto > log.flushed:
-            self.on_store(vbucket, log.changes[log.flushed : upto])
-            log.on_disk.update((item.key, item) for item in log.changes[log.flushed : upto])
+            self.on_store(vbucket, items := log.changes[log.flushed : upto])
+            for item in items:
+                log.on_disk[item.key] = item
             self.queued -= upto - log.flushed
             log.flushed = upto

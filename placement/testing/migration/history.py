@@ -51,9 +51,9 @@ class WriteHistory:
         oldest = self.safe.oldest_readable(key)
         return set(self._values[key][oldest:]) if oldest else set()
 
-    def allowed_on_a_copy(self, key: bytes) -> set[Value]:
+    def allowed_on_a_copy(self, key: bytes) -> list[Value]:
         """Return the values that a complete copy may hold, however far it lags."""
-        return set(self._values[key][self._on_every_copy.get(key, 0) :])
+        return self._values[key][self._on_every_copy.get(key, 0) :]
 
     def held_by(self, node: str) -> dict[bytes, Value]:
         """Return what is on a node's disk."""
@@ -85,7 +85,8 @@ class WriteHistory:
             self.unclaimed[node].pop()
 
     def stored(self, node: str, items: Sequence[Item]) -> None:
-        self._on_disk[node].update(write[:2] for _, write in self._recognised(items))
+        for _, (key, number, _) in self._recognised(items):
+            self._on_disk[node][key] = number
 
     def purged(self, items: Sequence[Item]) -> None:
         """A delete may be forgotten only when no complete copy holds an older write."""

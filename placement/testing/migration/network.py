@@ -32,12 +32,14 @@ class Network:
                 self._clock.after(0, arrive)
             return
         now, items = self._clock.now, getattr(getattr(message, "last", message), "items", ())
-        size = HEADER_BYTES + sum(len(key) + len(value or b"") for _, key, value in items)
+        size = HEADER_BYTES
+        for _, key, value in items:
+            size += len(key) + len(value or b"")
         self.messages += 1
         self.bytes_sent += size
         leaves = max(now, earliest, self._free_at.get((sender, to), 0))
         sent = self._free_at[sender, to] = leaves + size / self._scenario.link_speed
-        if all(self.cut_off_until.get(end, 0) <= now for end in (sender, to)):
+        if self.cut_off_until.get(sender, 0) <= now and self.cut_off_until.get(to, 0) <= now:
             self.transmit(arrive, sent - now)
 
     def transmit(self, arrive: Callable[[], object], wait: float = 0) -> None:

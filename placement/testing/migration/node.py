@@ -74,10 +74,12 @@ class WithOwnClock:
 
     def __init__(self, node_class: NodeClass, machine: Machine, now: float) -> None:
         self._node, self._start = node_class(machine, 0.0), now
-        self.is_active = self._node.is_active  # The oracle asks this of every node, all the time.
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._node, name)
+        found = getattr(self._node, name)
+        if callable(found):  # The oracle calls these all the time, so each is looked up once.
+            setattr(self, name, found)
+        return found
 
     @property
     def wake_at(self) -> float:

@@ -112,8 +112,9 @@ class MigrationOracle:
 
     def check_node(self, node: str, vbucket: int) -> None:
         """Call after each event that may have concerned the node's copy."""
-        self._check_one_active(node, vbucket)
         process = self.running[node]
+        if process.is_active(vbucket):
+            self._check_one_active(node, vbucket)
         if self.history[vbucket].unclaimed[node] and hasattr(process, "safe_seqno"):
             self._check_safe(node, vbucket, process.safe_seqno(vbucket))
 
@@ -131,12 +132,10 @@ class MigrationOracle:
             term.safe[write.key] = max(term.safe.get(write.key, 0), write.number)
 
     def _check_one_active(self, node: str, vbucket: int) -> None:
-        if not self.running[node].is_active(vbucket):
-            return
         if node not in self._complete[vbucket]:
             self._now_complete(node, vbucket, "M13", "turns active for")
-        for name, other in self.nodes():
-            if name != node and other.is_active(vbucket):
+        for name, other in self.running.items():
+            if name not in (node, ORCHESTRATOR) and other.is_active(vbucket):
                 raise RuleBrokenError(
                     "M7", f"{name} and {node} are both active for vbucket {vbucket}"
                 )

@@ -84,7 +84,8 @@ class Mover:
 
     def is_active(self, vbucket: int) -> bool:
         """Whether to serve a client's read. If not, answer "not my vbucket" (K2)."""
-        return self.state(vbucket) is State.ACTIVE
+        controller = self._controllers.get(vbucket)
+        return controller is not None and controller.copy.record.state is State.ACTIVE
 
     def seqno(self, vbucket: int) -> int:
         """Return the seqno of the latest change to this node's copy, as after a `write`."""

@@ -15,5 +15,9 @@ from placement.vbuckets.moving.messages import Quorum
 
 def safe_seqno(quorum: Quorum, stored: Mapping[str, int]) -> int:
     """Return the highest seqno that a majority of each chain has `stored`."""
-    descending = (sorted((stored.get(n, 0) for n in chain), reverse=True) for chain in quorum)
-    return min((seqnos[len(seqnos) // 2] for seqnos in descending if seqnos), default=0)
+    safe = None
+    for chain in filter(None, quorum):
+        of_majority = sorted([stored.get(node, 0) for node in chain])[(len(chain) - 1) // 2]
+        if safe is None or of_majority < safe:
+            safe = of_majority
+    return safe or 0

@@ -33,7 +33,7 @@ class Source:
 
     def safe_seqno(self) -> int:
         copy = self._copy
-        if copy.record.state is State.ACTIVE:
+        if copy.safe < copy.seqno and copy.record.state is State.ACTIVE:
             copy.safe = max(copy.safe, safe_seqno(copy.record.quorum, self._stored()))
         return copy.safe
 
