@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from attrs import evolve, field, frozen
 
@@ -13,6 +14,7 @@ from placement.capacity._simulation.domains import Names, listed
 from placement.capacity._simulation.fill import FillSimulation
 from placement.capacity._simulation.groups import (
     LEAVING,
+    PlacedGroups,
     placed_groups,
     require_share,
     returned,
@@ -30,7 +32,14 @@ from placement.capacity._simulation.packing import (
 )
 from placement.capacity._simulation.progress import Progress, part
 from placement.capacity._simulation.rebuild import RepairSimulation
-from placement.capacity._simulation.reserve import failed, reserved_domains
+from placement.capacity._simulation.reserve import (
+    Domains,
+    every_loss,
+    failed,
+    reserved_domains,
+    ruled_out_from,
+    suspects,
+)
 from placement.capacity._simulation.stranding import Stranding, strandings
 from placement.groups.planning.pool import DiskSlot, Pool, pools
 from placement.groups.values import Layout, Member, Refusal
@@ -135,7 +144,7 @@ def capacity(
     """Run every chain until there is no room, and account for all the raw space.
 
     `reserve` names domains whose loss must leave room for everything, such as `rack=r1`. A bare
-    kind, such as `host`, takes in each tier and site the one that lowers the bound most; name it
+    kind, such as `host`, takes in each tier and site the one whose loss leaves least; name it
     twice to reserve two. No disk is filled past `max_fill`. `object_size` is one size, or sizes
     with their shares of the objects, as in `{"64KiB": 0.9, "16MiB": 0.1}`.
     """
@@ -195,29 +204,53 @@ def filled_pool(
     *,
     coarse: bool = False,
 ) -> FilledPool:
-    """Fail the reserve, rebuild what lies on failed and draining disks, and fill the rest."""
-    packed, reserved = packing(pool.tier, mix), reserved_domains(topology, pool, reserve, max_fill)
-    after = failed(topology, reserved)
-    rest = Pool(after, pool.site, pool.tier) if reserved else pool
-    used, stuck, lost = repaired(topology, pool, after, rest, max_fill)
-    simulation = FillSimulation(rest, used, max_fill, coarse=coarse).run(progress=progress)
-    names = tuple(each.name for each in reserved)
-    filled = FilledPool(after, simulation, packed, stuck, lost, names)
-    if reserved and simulation.chooser.limits_now != simulation.chooser.limits:
-        # Limits give way once a rack is lost (L7), but the data is written while they hold.
-        intact = evolve(filled_pool(topology, pool, (), max_fill, mix), reserved=names)
-        return min(filled, intact, key=lambda each: each.remaining_bytes)
-    return filled
+    """Fail the costliest reserve, rebuild what lies on failed and draining disks, and fill up."""
+    packed, (reserved, kinds) = packing(pool.tier, mix), reserved_domains(topology, pool, reserve)
+    stored, intact = cache(lambda: stored_in(topology, pool)), cache(lambda: without(()))
+
+    def without(lost: Domains, progress: Progress | None = None) -> FilledPool:
+        after, names = failed(topology, lost), tuple(each.name for each in lost)
+        rest = Pool(after, pool.site, pool.tier) if lost else pool
+        used, stuck, lost_bytes = repaired(stored, after, rest, max_fill)
+        simulation = FillSimulation(rest, used, max_fill, coarse=coarse).run(progress=progress)
+        filled = FilledPool(after, simulation, packed, stuck, lost_bytes, names)
+        if lost and simulation.chooser.limits_now != simulation.chooser.limits:
+            # Limits give way once a rack is lost (L7), but the data is written while they hold.
+            return min(filled, evolve(intact(), reserved=names), key=_costliest_first)
+        return filled
+
+    if losses := every_loss(pool, kinds):
+        steps = (part(progress, index, len(losses)) for index in range(len(losses)))
+        return min(map(without, (reserved + each for each in losses), steps), key=_costliest_first)
+    for index, domains in enumerate(kinds):
+        rest = Pool(failed(topology, reserved), pool.site, pool.tier) if reserved else pool
+        (_, chosen), *others = suspects(rest, [d for d in domains if d not in reserved], max_fill)
+        worst = without((*reserved, chosen), part(progress, index, len(kinds)))
+        for least, domain in others:
+            if worst.remaining_bytes and least < ruled_out_from(worst.simulation):
+                tried = without((*reserved, domain))
+                if tried.remaining_bytes < worst.remaining_bytes:
+                    worst, chosen = tried, domain
+        reserved += (chosen,)
+    return worst
+
+
+def _costliest_first(filled: FilledPool) -> tuple[int, int]:
+    return filled.remaining_bytes, -filled.stuck
+
+
+def stored_in(topology: Topology, pool: Pool) -> PlacedGroups | None:
+    """Return the groups that the disks' `used` stands for, if there are any."""
+    stored, _ = stored_groups(topology, pool)
+    return placed_groups(FillSimulation(pool), stored, 0) if stored else None
 
 
 def repaired(
-    topology: Topology, pool: Pool, after: Topology, rest: Pool, max_fill: float
+    stored: Callable[[], PlacedGroups | None], after: Topology, rest: Pool, max_fill: float
 ) -> tuple[list[int], int, int]:
-    """Repair a pool into `rest`. Return its slots' bytes, the stuck groups and the lost bytes."""
-    stored = _has_data_to_move(rest) and stored_groups(topology, pool)[0]
-    if not stored:
+    """Repair groups into `rest`. Return its slots' bytes, the stuck groups and the lost bytes."""
+    if not (placed := _has_data_to_move(rest) and stored()):
         return rest.used, 0, 0
-    placed = placed_groups(FillSimulation(pool), stored, 0)
     conditions = conditions_in(placed, after)
     repairs = RepairSimulation(placed, rest, conditions, max_fill).run()
     return repairs.used, repairs.rebuild.stuck, assess(placed, conditions).lost_bytes

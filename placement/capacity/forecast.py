@@ -20,8 +20,9 @@ from placement.capacity._simulation.groups import require_share, returned, with_
 from placement.capacity._simulation.new_hosts import NewHosts, raw_bytes
 from placement.capacity._simulation.packing import Mix, ObjectSize, parse_mix
 from placement.capacity._simulation.progress import Progress, part
+from placement.capacity._simulation.reserve import NEGLIGIBLE
 from placement.capacity._simulation.search import first_true
-from placement.capacity.capacity import FilledPool, Space, filled_pool, repaired
+from placement.capacity.capacity import FilledPool, Space, filled_pool, repaired, stored_in
 from placement.groups.planning.pool import Pool, pools
 from placement.groups.values import Refusal
 from placement.topology.values import Instance, Pairs, Topology
@@ -219,9 +220,13 @@ class _Grown:
         self._formed, self._topology, self._terms = formed, topology, terms
         filled = terms.filled(empty, formed.site, formed.tier.name)
         self.empty_bytes = filled.space.total_bytes
-        # If a limit binds once the reserve is lost, even disks hold less than empty ones.
-        fills_all = filled.simulation.written >= FILLS_ALL * sum(filled.simulation.room)
-        self._even_is_best = fills_all or not filled.reserved
+        # Even disks hold less than empty ones if a limit binds once the reserve is lost, or if its
+        # rebuilt data makes one bind. The data of a negligible reserve cannot do that.
+        simulation, slots = filled.simulation, filled.simulation.pool.present
+        fills_all = simulation.written >= FILLS_ALL * sum(simulation.room)
+        lost = sum(slot.disk.size for slot in slots if slot.disk.state == "failed")
+        negligible = lost <= NEGLIGIBLE * sum(slot.disk.size for slot in slots)
+        self._even_is_best = not filled.reserved or (fills_all and negligible)
 
     def holds(self, needed: int) -> bool:
         """Whether so much fits after a `Balance`. Empty disks, which hold most, are tried first."""
@@ -241,7 +246,7 @@ class _Grown:
         """What the repairs and `Balance` leave, and its space unless empty disks tell that."""
         topology, max_fill = self._topology, self._terms.max_fill
         pool = Pool(topology, self._formed.site, self._formed.tier)
-        used, stuck, _ = repaired(topology, pool, topology, pool, max_fill)
+        used, stuck, _ = repaired(lambda: stored_in(topology, pool), topology, pool, max_fill)
         after = Balanced(used) if stuck else balanced(self._formed, pool, used, max_fill)
         if not any(used) or (after.even and self._even_is_best):
             return after, None

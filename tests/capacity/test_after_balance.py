@@ -115,9 +115,14 @@ def check_purchase(lived, total, reserve):
     sizes = [disk.size // GIB for disk in now.instance("h0_1").disks]
     join(lived, [host(n, rack, sizes) for n, rack in enumerate(racks, 70)])
     balance(lived)
-    real = capacity(as_it_lies(lived), reserve, max_fill=0.85).tiers[0].space
-    assert real.total_bytes >= tier.needed_bytes
-    return purchase, tier.balanced_space.total_bytes / real.total_bytes
+    after = as_it_lies(lived)
+    hosts = [f"host={each.labels['host']}" for each in after.instances]
+    real = min(
+        capacity(after, lost, max_fill=0.85).tiers[0].space.total_bytes
+        for lost in (hosts if reserve == "host" else [reserve])
+    )
+    assert real >= tier.needed_bytes
+    return purchase, tier.balanced_space.total_bytes / real
 
 
 @pytest.mark.parametrize("reserve", [(), "host"])
@@ -138,7 +143,8 @@ def test_a_purchase_lasts_as_long_as_promised(seed, reserve):
     assert promised == pytest.approx(1, abs=0.02)
 
 
-@pytest.mark.parametrize("seed", [1, 5])
-def test_a_purchase_lasts_with_the_default_reserve(seed):
+@pytest.mark.parametrize("seed", [1, 4, 22, 36])
+def test_a_purchase_lasts_whichever_host_is_lost(seed):
     lived, _ = uneven(seed)
-    check_purchase(lived, 1.7 * lived.stored, "host")
+    _, promised = check_purchase(lived, 1.7 * lived.stored, "host")
+    assert promised == pytest.approx(1, abs=0.02)

@@ -25,7 +25,7 @@ from placement.capacity import (
 from placement.capacity._simulation import batches, rebuild, sampling
 from placement.capacity._simulation.bound import CapacityBound
 from placement.capacity._simulation.fill import FillSimulation
-from placement.capacity._simulation.reserve import reserved_domains
+from placement.capacity._simulation.reserve import reserved_domains, suspects
 from placement.capacity._simulation.search import first_true
 from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.pool import pools
@@ -176,7 +176,9 @@ def test_the_bound_without_disks_holds_where_a_zone_s_limit_binds(disks):
 def test_choosing_the_costliest_host_takes_calls_in_step_with_the_hosts():
     def calls(hosts):
         topology, profile = zoned(hosts), cProfile.Profile()
-        assert profile.runcall(reserved_domains, topology, pools(topology)[0], "host", 1)
+        (pool,) = pools(topology)
+        _, (domains,) = profile.runcall(reserved_domains, topology, pool, "host")
+        assert profile.runcall(suspects, pool, domains, 1)
         return pstats.Stats(profile).total_calls
 
     assert calls(300) < 12 * calls(30)

@@ -43,7 +43,8 @@ def test_capacity(stripeplan):
     assert (tier["site"], tier["tier"], tier["raw_bytes"]) == ("default", "standard", 7 * TIB)
     assert 1.85 * TIB < tier["usable_bytes"] <= tier["bound_bytes"] < 2 * TIB
     assert "default_1_1/sda filled first" in " ".join(stripeplan("capacity", file).out.split())
-    assert "host=n1" in stripeplan("capacity", SIX, "--reserve", "host").out
+    (held,) = json.loads(stripeplan("capacity", SIX, "--reserve", "host", "--json").out)["tiers"]
+    assert f"reserve: {held['reserved'][0]}" in stripeplan("capacity", SIX, "--reserve", "host").out
     assert stripeplan("capacity", SIX, "--reserve", "rack").status == 2
 
 

@@ -41,8 +41,8 @@ class CapacityBound:
         packed = early * (tier.extent_bytes // tier.large_block)
         return packed + (self.slices - early) * stripes_in(tier, whole) // whole
 
-    def slices_without(self, slots: Sequence[DiskSlot]) -> int:
-        """Return the slices that would be left without the given disks."""
+    def slices_without(self, slots: Sequence[DiskSlot], taken: int = 0) -> int:
+        """Return the slices that are sure to be left without these disks and `taken` extents."""
         gone, slices = set(slots), self.slices
         homes: set[Domain | InstanceSlot] = {
             s.parent if self._pool.layout == "instance" else s.domain for s in slots
@@ -61,8 +61,11 @@ class CapacityBound:
                     after[at.parent] += levelled
                 else:
                     slices += levelled[-1] - self._parts[at].slices
-            changed = {at: self._parts[at].exchanged(before[at], after[at]) for at in before}
-        return slices
+            changed = {
+                at: self._parts[at].exchanged(before[at], after[at], 0 if at.parent else taken)
+                for at in before
+            }
+        return slices - taken * (self._pool.layout == "instance")
 
     def _add(self, at: Enclosure | InstanceSlot) -> Part:
         limit = self._pool.tier.scheme.width
@@ -99,17 +102,17 @@ class Part:
         """The most slices in which the part gives `limit` extents."""
         return self.levelled[-1]
 
-    def exchanged(self, old: Sequence[int], new: Sequence[int]) -> list[int]:
-        """Return what `levelled` would be with `new` extents in place of `old` ones."""
+    def exchanged(self, old: Sequence[int], new: Sequence[int], taken: int) -> list[int]:
+        """Return `levelled` with `new` extents for `old` ones, and `taken` from the smallest."""
         largest = Counter(self._extents[: self.limit + len(old)])
         largest.subtract(old)
-        total = self._total - sum(old) + sum(new)
+        total = self._total - sum(old) + sum(new) - taken
         return self._level(sorted([*largest.elements(), *new], reverse=True), total)
 
     def _level(self, largest: Sequence[int], total: int) -> list[int]:
         """Keep the extents that are above an even share, and share out the rest of `total`."""
         kept, shares = [], self.limit
-        for each in largest:
+        for each in largest[: shares - 1]:
             if each * shares <= total:
                 break
             kept.append(each)
