@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 
 from msgspec import json
 
+from placement._util.collector import collector_paused
 from placement._util.converter import Format, Reader, exactly, list_reader
 from placement._util.errors import InputError, require_kind
 from placement._util.sizes import GIB, format_size
@@ -79,6 +80,7 @@ def _loadable(text: str) -> str:
     return text
 
 
+@collector_paused()
 def load_rows(text: str) -> list[Any]:
     data = _parsed(text)
     if list(data) != ["rows"] or not isinstance(state := data["rows"], list):
@@ -100,7 +102,7 @@ def _parsed(text: str) -> dict[str, Any]:
 def _scalar(data: Any, kind: type) -> Any:
     if type(data) is int and not -(2**63) <= data < 2**63:
         raise InputError("the number is too large")
-    return _one_copy(exactly(data, kind))
+    return _one_copy(data) if type(data) is kind else exactly(data, kind)
 
 
 def _word(data: Any, kind: Any) -> Any:
@@ -173,6 +175,15 @@ def _configure(made: Converter) -> None:
 
 
 _UNKNOWN = "expected a row, an event or an action, not type {tag!r:.80}"
+# With the hook, a number that no float holds is refused by its field, which names the place.
+_decode = json.Decoder(float_hook=float).decode
 FORMAT = Format(
-    "version", "type", TYPES, _configure, unknown_tag=_UNKNOWN, version=2, encode=_encode
+    "version",
+    "type",
+    TYPES,
+    _configure,
+    unknown_tag=_UNKNOWN,
+    version=2,
+    encode=_encode,
+    decode=_decode,
 )
