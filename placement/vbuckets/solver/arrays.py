@@ -27,7 +27,7 @@ class Moves(NamedTuple):
         return Moves(*map(np.concatenate, zip(*parts, strict=True)))
 
     def at(self, positions: Ints) -> "Moves":
-        return Moves(*(column.take(positions) for column in self))
+        return Moves(*[column.take(positions) for column in self])
 
     def where(self, mask: Mask) -> "Moves":
         return self.at(mask.nonzero()[0])

@@ -27,22 +27,22 @@ class Exchanges:
         dropped = (old != self._rule.no_node) & ~found_in(old, table)
 
         def with_dropped_holders(new_slots: Ints) -> tuple[Ints, Ints]:
-            place, which = dropped.take(new_slots % vbuckets, axis=1).nonzero()
-            return new_slots[which], old[place, new_slots[which] % vbuckets]
+            chains = new_slots % vbuckets
+            found = np.flatnonzero(dropped.take(chains, axis=1))
+            return new_slots.take(found, mode="wrap"), old.take(chains, axis=1).take(found)
 
         slots = slots.repeat(min(-(-_DRAWS // len(slots)), _MOST_DRAWS_PER_SLOT))
-        ours, theirs = slots[is_new[slots]], (is_new & partners).nonzero()[0]
-        kept, their_kept = slots[~is_new[slots]], (partners & ~is_new).nonzero()[0]
-        pairs = np.hstack(
-            [
-                _matched(ours, np.zeros_like(ours), theirs, np.zeros_like(theirs), salt),
-                _matched(kept, node[kept], *with_dropped_holders(theirs), salt),
-                _matched(*with_dropped_holders(ours), their_kept, node[their_kept], salt),
-            ]
-        )
-        chains, leaving = pairs % vbuckets, node[pairs]
-        extra = (self._cost(chains, leaving[::-1]) - self._cost(chains, leaving)).sum(axis=0)
-        pairs = pairs.compress((extra == 0) & (leaving[0] != leaving[1]), axis=1)
+        ours, theirs = slots.compress(is_new.take(slots)), (is_new & partners).nonzero()[0]
+        kept, their_kept = slots.compress(~is_new.take(slots)), (partners & ~is_new).nonzero()[0]
+        matches = [
+            _matched(ours, np.zeros_like(ours), theirs, np.zeros(len(theirs), np.int8), salt),
+            _matched(kept, node.take(kept), *with_dropped_holders(theirs), salt),
+            _matched(*with_dropped_holders(ours), their_kept, node.take(their_kept), salt),
+        ]
+        pairs = np.concatenate(matches, axis=1)
+        holders, leaving = old.take(pairs % vbuckets, axis=1), node.take(pairs)
+        extra = _cost(holders, leaving[::-1]) - _cost(holders, leaving)
+        pairs = pairs.compress((extra[0] == -extra[1]) & (leaving[0] != leaving[1]), axis=1)
         for side in (0, 1):
             fits = self._rule.allows(others_of(table, pairs[side]), node.take(pairs[1 - side]))
             pairs = pairs.compress(fits, axis=1)
@@ -56,14 +56,16 @@ class Exchanges:
         chains = (
             (table == self._old[0]).any(axis=0) & ~found_in(table, self._old).all(axis=0)
         ).nonzero()[0]
-        old_active = self._old[0, chains].astype(np.int32)
-        key = old_active << 16 | table[:, chains].sum(axis=0) - old_active
+        old_active = self._old[0].take(chains).astype(np.int32)
+        key = old_active << 16 | table.take(chains, axis=1).sum(axis=0) - old_active
         shuffled = chains[np.lexsort((hashed(chains, salt), key))]
-        table[:, chains[key.argsort(kind="stable")]] = table[:, shuffled]
+        table[:, chains[key.argsort(kind="stable")]] = table.take(shuffled, axis=1)
 
-    def _cost(self, chains: Ints, nodes: Ints) -> Ints:
-        held = self._old.take(chains, axis=1) == nodes
-        return np.where(held.any(axis=0), ~held[0], _NEW_COPY_COST)
+
+def _cost(holders: Ints, nodes: Ints) -> Ints:
+    held = holders == nodes
+    cost: Ints = ~held.any(axis=0) * np.int8(_NEW_COPY_COST - 1) + ~held[0]
+    return cost
 
 
 def _matched(slots: Ints, keys: Ints, others: Ints, other_keys: Ints, salt: int) -> Ints:
@@ -71,8 +73,8 @@ def _matched(slots: Ints, keys: Ints, others: Ints, other_keys: Ints, salt: int)
     if not len(slots):
         return np.empty((2, 0), np.int64)
     counts = np.bincount(other_keys, minlength=int(keys.max()) + 1)
-    found = counts[keys] > 0
-    slots, keys = slots[found], keys[found]
-    offset = hashed(np.arange(len(slots)), salt) * counts[keys] >> 32
-    order = other_keys.argsort(kind="stable")
-    return np.stack((slots, others[order[(counts.cumsum() - counts)[keys] + offset]]))
+    found = counts.take(keys) > 0
+    slots, keys = slots.compress(found), keys.compress(found)
+    offset = hashed(np.arange(len(slots)), salt) * counts.take(keys) >> 32
+    chosen = other_keys.argsort(kind="stable").take((counts.cumsum() - counts).take(keys) + offset)
+    return np.array((slots, others.take(chosen)))

@@ -5,7 +5,7 @@ but only operations that IEEE 754 rounds the same way on every machine.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,17 @@ _TOLERANCE = 1.03
 _MARGIN = 3
 _ROUNDING = 1e-6
 _LEAST_WEIGHT = 1e-300  # Keeps a weight that underflows from dividing by zero.
+
+
+class Limits(NamedTuple):
+    """Three counts of chains for each pair."""
+
+    even: Ints
+    """It brings the survivor to its share among the peers that B1 allows."""
+    with_margin: Ints
+    """It is below `most`, so that the next change of the cluster is unlikely to pass that."""
+    most: Ints
+    """It keeps the survivor within the tolerance of its share among all nodes."""
 
 
 class FailureLimits:
@@ -41,51 +52,57 @@ class FailureLimits:
         self._zone_weight: NDArray[Any] = np.bincount(
             self._zone + self.ranks, self._weight, self.nodes * len(RANKS)
         )
+        # A search asks for the same pairs again and again, so they are listed if they are few.
+        is_dense = tree.copies == 2 and not self._least
+        self._listed = self._loads(np.arange(self.nodes**2)) if is_dense else None
 
     def pairs(self, failing: Ints, survivors: Ints) -> Ints:
         return failing.astype(np.int32) * np.int32(self.nodes) + survivors
 
-    def even(self, pairs: Ints) -> Ints:
-        """The count that brings the survivor to its share among the peers that B1 allows."""
-        failing, survivor = np.divmod(pairs, self.nodes)
-        load = np.ceil(
-            self._share.take(survivor) + self._part_of_peer(failing, survivor) - _ROUNDING
-        )
-        count: Ints = np.maximum(load.astype(np.int64) - self.actives.take(survivor), self._least)
-        return count
-
-    def most(self, pairs: Ints) -> Ints:
-        """The count that keeps the survivor within the tolerance of its share among all nodes."""
-        failing, survivor = np.divmod(pairs, self.nodes)
-        absent = self._weight.take(failing) * (
-            self.ranks.take(failing) == self.ranks.take(survivor)
-        )
-        fair = self._share.take(survivor) + self._part(failing, survivor, absent)
-        load = np.maximum(fair * _TOLERANCE, fair + 1) + _ROUNDING
-        count: Ints = np.maximum(
-            load.astype(np.int64) - self.actives.take(survivor), self.even(pairs)
-        )
-        return count
-
-    def with_margin(self, pairs: Ints, most: Ints) -> Ints:
-        """A count below `most` that the next change of the cluster is unlikely to make too high."""
-        part = np.ceil(self._part_of_peer(*np.divmod(pairs, self.nodes)) - _ROUNDING)
-        count: Ints = np.clip(part.astype(np.int64), np.maximum(most - _MARGIN, self._least), most)
-        return count
+    def of(self, pairs: Ints) -> Limits:
+        loads = self._loads(pairs) if self._listed is None else self._listed.take(pairs, axis=1)
+        even, most = np.maximum(loads[:2] - self.actives.take(loads[3]), self._least)
+        aim = np.minimum(np.maximum(loads[2], np.maximum(most - _MARGIN, self._least)), most)
+        return Limits(even, aim, most)
 
     def counted(self, table: Ints) -> tuple[Ints, Ints]:
         """Count the pairs of active and first replica, leaving out those below every limit."""
-        pairs, counts = np.unique(self.pairs(table[0], table[1]), return_counts=True)
-        return pairs[counts > self._least], counts[counts > self._least]
+        if self._listed is None:
+            pairs, counts = np.unique(self.pairs(table[0], table[1]), return_counts=True)
+            return pairs[counts > self._least], counts[counts > self._least]
+        counts = np.bincount(self.pairs(table[0], table[1]))
+        pairs = (counts > self._least).nonzero()[0]
+        return pairs, counts.take(pairs)
 
     def count_of(self, table: Ints, pairs: Ints) -> Ints:
         """Count the chains that begin with each of `pairs`."""
-        ordered = np.sort(self.pairs(table[0], table[1]))
-        return ordered.searchsorted(pairs, "right") - ordered.searchsorted(pairs)
+        present = self.pairs(table[0], table[1])
+        if self._listed is not None:
+            return np.bincount(present, minlength=self.nodes**2).take(pairs)
+        present.sort()
+        return present.searchsorted(pairs, "right") - present.searchsorted(pairs)
 
-    def _part_of_peer(self, failing: Ints, survivor: Ints) -> Floats:
-        absent = self._zone_weight.take(self._zone.take(failing) + self.ranks.take(survivor))
-        return self._part(failing, survivor, absent)
+    def numbered(self, pairs: Ints) -> tuple[Ints, Ints]:
+        """Return the different `pairs`, and the position of each of the given ones among them."""
+        if self._listed is None:
+            return np.unique(pairs, return_inverse=True)
+        found = (np.bincount(pairs) > 0).nonzero()[0]
+        positions = np.empty(self.nodes**2, np.int64)
+        positions[found] = np.arange(len(found))
+        return found, positions.take(pairs)
+
+    def _loads(self, pairs: Ints) -> Ints:
+        """Return four rows: the even load, the most, the part taken over, and the survivor."""
+        failing, survivor = np.divmod(pairs, self.nodes)
+        rank, share = self.ranks.take(survivor), self._share.take(survivor)
+        part = self._part(
+            failing, survivor, self._zone_weight.take(self._zone.take(failing) + rank)
+        )
+        absent = self._weight.take(failing) * (self.ranks.take(failing) == rank)
+        fair = share + self._part(failing, survivor, absent)
+        even = np.ceil(share + part - _ROUNDING)
+        most = np.maximum(np.maximum(fair * _TOLERANCE, fair + 1) + _ROUNDING, even)
+        return np.array((even, most, np.ceil(part - _ROUNDING), survivor), np.int32)
 
     def _part(self, failing: Ints, survivor: Ints, absent: Floats) -> Floats:
         """Split the failing node's share among the survivor's rank, less the `absent` weight."""

@@ -19,7 +19,7 @@ def reorder_replicas(table: Ints, limits: FailureLimits, changed: Mask) -> bool:
     if len(table) == 2:
         return False
     pairs, counts = limits.counted(table)
-    if not len(overfull := pairs[counts > limits.most(pairs)]):
+    if not len(overfull := pairs[counts > limits.of(pairs).most]):
         return True
     chains = _chains_of(table[0], overfull // limits.nodes, limits.nodes).nonzero()[0]
     chains = chains[(~changed[chains]).argsort(kind="stable")]
@@ -30,14 +30,14 @@ def reorder_replicas(table: Ints, limits: FailureLimits, changed: Mask) -> bool:
     options = numbers.reshape(eligible.shape)
     first = options[0].copy()
 
-    even = limits.even(pairs)
+    even, _, most = limits.of(pairs)
     for row in options[1:]:
         over = np.bincount(first, minlength=len(pairs)) - even
         moving = ((over.take(first) > 0) & (over.take(row) < 0)).nonzero()[0]
         moving = moving[first_of_each(row[moving], -over)]
         moving = moving[first_of_each(first[moving], over)]
         first[moving] = row[moving]
-    over = np.bincount(first, minlength=len(pairs)) - limits.most(pairs)
+    over = np.bincount(first, minlength=len(pairs)) - most
     left = _chains_of(members[0], pairs[over > 0] // limits.nodes, limits.nodes)
     if left.any():
         first[left] = _along_paths(first[left].tolist(), options[:, left].T.tolist(), over)

@@ -91,8 +91,8 @@ class MinCostFlow:
             moves = moves.at(shuffle.argsort(kind="stable"))
             while len(moves.slot):
                 chain = np.where(moves.slot < 0, moves.slot, moves.slot % vbuckets)
-                useful = (self.surplus[moves.source] > 0) & (room[moves.target] > 0)
-                usable = (useful & unchanged[chain]).nonzero()[0]
+                useful = (self.surplus > 0).take(moves.source) & (room > 0).take(moves.target)
+                usable = (useful & unchanged.take(chain)).nonzero()[0]
                 if not len(usable):
                     break
                 moves, chain = moves.at(usable), chain[usable]

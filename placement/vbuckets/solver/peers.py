@@ -35,13 +35,14 @@ def exchange_copies(table: Ints, limits: FailureLimits, exchanges: Exchanges) ->
         current = limits.pairs(table[0], table[1])
         chains = np.isin(current, overfull).nonzero()[0]
         places = np.arange(len(table))[:, None]
-        ranks = limits.ranks.take(table[:, chains])
+        ranks = limits.ranks.take(table.take(chains, axis=1))
         slots = (places * vbuckets + chains)[(ranks == ranks[1]) | (places == 0)]
         drawn = exchanges.draw(table, slots, np.ones(len(node), np.bool_), salt)
         # Actives change only with actives, and ranks with equal ranks, so that B4 still holds.
-        kinds = limits.ranks.take(node[drawn]) * 2 + (drawn < vbuckets)
-        drawn = drawn[:, kinds[0] == kinds[1]]
-        drawn = drawn[:, hashed(np.arange(drawn.shape[1]), salt).argsort(kind="stable")]
+        kinds = limits.ranks.take(node.take(drawn)) * 2 + (drawn < vbuckets)
+        drawn = drawn.compress(kinds[0] == kinds[1], axis=1)
+        # The hashes all differ, so any sort gives the same order.
+        drawn = drawn.take(hashed(np.arange(drawn.shape[1]), salt).argsort(), axis=1)
         drawn = drawn[:, _worth_making(table, drawn, current, limits)]
         node[drawn] = node[drawn[::-1]]
         put_first(table, *np.divmod(drawn[0, drawn[0] >= vbuckets], vbuckets))
@@ -50,8 +51,8 @@ def exchange_copies(table: Ints, limits: FailureLimits, exchanges: Exchanges) ->
 
 def _bounds(pairs: Ints, limits: FailureLimits, copies: int) -> Ints:
     """Return two rows: the count to aim for, and the limit."""
-    most = limits.most(pairs)
-    return np.stack((limits.with_margin(pairs, most) if copies == 2 else most, most))
+    _, with_margin, most = limits.of(pairs)
+    return np.array((with_margin if copies == 2 else most, most))
 
 
 def _worth_making(table: Ints, slots: Ints, current: Ints, limits: FailureLimits) -> list[int]:
@@ -60,17 +61,16 @@ def _worth_making(table: Ints, slots: Ints, current: Ints, limits: FailureLimits
     incoming = table.take(slots[::-1])
     places[0] = np.minimum(places[0], 1)
     after = limits.pairs(
-        np.where(places == 0, incoming, table[0, chains]),
-        np.where(places == 1, incoming, table[1, chains]),
+        np.where(places == 0, incoming, table[0].take(chains)),
+        np.where(places == 1, incoming, table[1].take(chains)),
     )
-    pairs, numbers = np.unique(np.vstack((current[chains], after)), return_inverse=True)
+    pairs, numbers = limits.numbered(np.concatenate((current.take(chains), after), axis=None))
     numbers = numbers.reshape(4, -1)  # Two pairs that lose a chain, and two that gain one.
     counts = limits.count_of(table, pairs)
     bounds = _bounds(pairs, limits, len(table))
-    last, next_ = (
-        np.dot((1, _LIMIT_WEIGHT), np.maximum(counts + more - bounds, 0)) for more in (0, 1)
-    )
-    gains = last[numbers[:2]] - next_[numbers[2:]]
+    over = counts - bounds
+    last, next_ = (aim + _LIMIT_WEIGHT * limit for aim, limit in np.maximum((over, over + 1), 0))
+    gains = last.take(numbers[:2]) - next_.take(numbers[2:])
     gain = gains[0] + gains[1] * (numbers[1] != numbers[3])
     hopeful = (-gain).argsort(kind="stable")[: (gain >= 0).sum()]
 
@@ -84,9 +84,11 @@ def _worth_making(table: Ints, slots: Ints, current: Ints, limits: FailureLimits
         return step * cost
 
     used, picked = set[int](), []
-    rows = np.vstack((hopeful, chains[:, hopeful], numbers[:, hopeful])).T.tolist()
-    for number, one, two, *ends in rows:
-        if count[ends[0]] <= aim[ends[0]] or one in used or two in used:
+    columns = chains.take(hopeful, axis=1).tolist(), numbers.take(hopeful, axis=1).tolist()
+    for number, one, two, ends in zip(
+        hopeful.tolist(), *columns[0], zip(*columns[1], strict=True), strict=True
+    ):
+        if one in used or two in used or count[ends[0]] <= aim[ends[0]]:
             continue
         if sum(map(added, ends, (-1, -1, 1, 1))) <= 0:
             used |= {one, two}

@@ -19,7 +19,7 @@ def pass_on_actives(
     """Relieve the nodes that pass a limit, without adding to the changes of active node."""
     pairs, counts = limits.counted(table)
     worst = np.full(limits.nodes, -1)
-    np.maximum.at(worst, pairs % limits.nodes, counts - limits.most(pairs))
+    np.maximum.at(worst, pairs % limits.nodes, counts - limits.of(pairs).most)
     loads = zip(limits.actives.tolist(), shares, strict=True)
     rounding = np.array([(load * d > n) - (load * d < n) for load, (n, d, _) in loads])
     crowded = ((rounding > 0) & (worst > 0)).nonzero()[0]
@@ -48,7 +48,7 @@ def _swaps(table: Ints, old_actives: Ints, limits: FailureLimits) -> tuple[Moves
     useful = (extra <= 0) | np.isin(replica, active[extra < 0])
     chains = (useful & (limits.ranks.take(active) == limits.ranks.take(replica))).nonzero()[0]
     swapped = limits.pairs(replica[chains], active[chains])
-    over = limits.count_of(table, swapped) + 1 - limits.most(swapped)
+    over = limits.count_of(table, swapped) + 1 - limits.of(swapped).most
     return Moves(np.arange(len(active)), active, replica, extra).at(chains), over
 
 
