@@ -248,10 +248,12 @@ class _VBucketYears(Lifetime):
         copies = sum(f"copy/{vbucket}" in disk for disk in disks for vbucket in range(VBUCKETS))
         stored = sum(len(text) for disk in disks for text in disk.values())
         core = cluster.running[ORCHESTRATOR].core
+        # The factors are the things' rough sizes in each kind of memory.
+        held, planned = VBUCKETS + copies + streams + 2 * nodes, VBUCKETS + streams / 4 + nodes
         measures = [
-            ("the records", stored / (copies + VBUCKETS + nodes), STEADY_GROWTH),
-            ("the movers' memory", bytes_of(movers) / (copies + streams + nodes), STEADY_GROWTH),
-            ("the orchestrator's memory", bytes_of(core) / (VBUCKETS + nodes), MOST_GROWTH),
+            ("the records", stored / (VBUCKETS + copies + nodes), STEADY_GROWTH),
+            ("the movers' memory", bytes_of(movers) / held, STEADY_GROWTH),
+            ("the orchestrator's memory", bytes_of(core) / planned, MOST_GROWTH),
             ("the cost of events", calls / (streams + nodes), MOST_GROWTH),
         ]
         for what, amount, most in measures:
