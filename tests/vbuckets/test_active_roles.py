@@ -40,6 +40,18 @@ def test_a_preferred_zone_serves_all_that_it_holds_and_the_others_share_the_rest
     assert {count for name, count in served.items() if name not in ("eu0", "eu2")} == {100}
 
 
+def test_the_fewest_copies_can_rule_out_even_actives_beside_a_preferred_zone():
+    """Every new copy goes to a2, which cannot join a1. So a1 keeps only chains that have p."""
+    nodes = [Node("a1", "a"), Node("b", "b"), Node("p", "p", weight=2)]
+    old = rebalance(VBucketMap.empty(240, 1), nodes, prefer="p").map
+    assert actives(old) == {"p": 240}
+    grown = rebalance(old, [*nodes, Node("a2", "a")], prefer="p")
+    a1, a2, *_ = grown.loads
+    assert grown.copies == a2.share == 96
+    assert (a1.actives, a1.active_share) == (0, 16)
+    assert check_map(grown.map, grown.map.nodes, before=old) == []
+
+
 def test_two_barred_nodes_do_not_get_a_chain_to_themselves():
     nodes = [Node("a", barred=True), Node("b", barred=True), *"cdef"]
     first = rebalance(VBucketMap.empty(1024, 1), nodes)
