@@ -181,3 +181,43 @@ def test_c8_a_running_cluster_evens_out_what_g3_moves_within_a_host():
     disks = Lived(instances_of("2+3", *servers)).fill(0.3).disks()
     fills = [given / size for size, given in (disks["default_6_1", bay] for bay in "013567")]
     assert max(fills) - min(fills) <= 0.03, fills
+
+
+def hosts_with_bays(scheme, *instances):
+    """Each instance is a host's name, its bays and the TiB of each of its disks."""
+    servers = [
+        Instance(f"s{i}", [Disk(bay, f"{size}TiB", bay) for bay in bays], {"host": host})
+        for i, (host, bays, size) in enumerate(instances)
+    ]
+    return Topology([Tier("standard", scheme)], servers)
+
+
+SOME_BAYS_SHARED = hosts_with_bays(
+    "2+3",
+    *[("n1", "012", 8), ("n1", "3", 2), ("n2", "023567", 8), ("n3", "046", 2), ("n3", "3", 20)],
+    *[("n4", "013567", 20), ("n4", "123456", 2)],
+)
+FEWER_BAYS = hosts_with_bays("2+2", ("n1", "012", 8), ("n2", "01", 8), ("n3", "01", 8))
+
+
+@pytest.mark.parametrize("topology", [SOME_BAYS_SHARED, FEWER_BAYS])
+def test_c8_g3_leaves_the_equal_disks_of_an_instance_equally_loaded(topology):
+    result = plan(topology, 600)
+    held = Counter((m.instance, m.disk) for group in result.groups for m in group.members)
+    for instance in topology.instances:
+        loads = [held[instance.name, disk.name] for disk in instance.disks]
+        assert max(loads) - min(loads) <= 4
+    assert check_plan(topology, result) == []
+
+
+def test_c8_is_judged_on_each_disk_of_instances_that_share_some_bays():
+    result, topology = plan(SOME_BAYS_SHARED, 120), SOME_BAYS_SHARED
+    disks = [
+        evolve(disk, size="30TiB") if disk.name == "7" else disk
+        for disk in topology.instances[5].disks
+    ]
+    disks = [evolve(disk, size="10TiB") if disk.name == "0" else disk for disk in disks]
+    instances = [
+        evolve(each, disks=disks) if each.name == "s5" else each for each in topology.instances
+    ]
+    assert "C8" in {each.rule for each in check_plan(evolve(topology, instances=instances), result)}

@@ -11,6 +11,7 @@ from math import inf, lcm
 from typing import TypeVar
 
 from placement._util.collector import collector_paused
+from placement.groups.planning.clashes import Clashes
 from placement.groups.planning.dealing import Deal, LapQuotas, shuffler
 from placement.groups.planning.limits import Limits
 from placement.groups.planning.pool import DiskSlot, Domain, InstanceSlot, Pool
@@ -150,6 +151,7 @@ class SpreadChains(Chains):
                 self._unequal[node] = UnequalDisks(indexes, shares)
             else:
                 self._equal[node] = EqualDisks(indexes, self.lap_length)
+        self._weights = weights
         # These instances give each member every disk once in a lap, wherever it starts.
         self._whole = {
             node: [disks.track(start) for start in range(self.lap_length)]
@@ -218,7 +220,7 @@ class SpreadChains(Chains):
             for track in tracks:
                 lap += track
         if self._doubles:
-            self._part_disk_domains(lap)
+            Clashes(self.pool, self._weights, lap, self.lap_length).part()
         return lap
 
     def _in_order(self, home: ShareNode, node: ShareNode) -> tuple[bool, int]:
@@ -268,20 +270,3 @@ class SpreadChains(Chains):
                     separate(order, hand)
                 tracks[node] = [order[i :: len(hand)] for i in reversed(range(len(hand)))]
         return tracks
-
-    def _part_disk_domains(self, lap: Indexes) -> None:
-        """G3 comes first: a member that meets another in a disk domain moves on to a free disk."""
-        slots, length, width = self.pool.slots, self.lap_length, self._width
-        disk_domains = [slots[index].disk_domain for index in lap]
-        for step in range(length):
-            for place, group in enumerate(self.in_groups(disk_domains[step::length])):
-                taken = set(group)
-                for fragment in range(width) if len(taken) < width else ():
-                    if group[fragment] in group[:fragment]:
-                        at = (place * width + fragment) * length + step
-                        slot = slots[lap[at]]
-                        own = slot.parent.slots
-                        nearby = (*own[own.index(slot) :], *own, *slot.domain.slots)
-                        free = next(other for other in nearby if other.disk_domain not in taken)
-                        lap[at] = free.index
-                        taken.add(free.disk_domain)

@@ -5,9 +5,10 @@ Health does not affect these rules, so they are judged on `intended` and not on 
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from math import ceil
 
 from placement.groups.values import Group
 from placement.testing.plans.facts import DiskFacts, Disks, PoolFacts
@@ -41,10 +42,12 @@ def _broken_step(pool: PoolFacts, n: int, before: Disks, after: Disks) -> Broken
     rows = pool.as_built.by_instance
     in_lap = n % pool.lap or pool.layout == "instance"
     for fragment, (old, new) in enumerate(zip(before, after, strict=True)):
-        if fragment and _may_meet(pool, old, before):
+        if fragment and (_may_meet(pool, old, before) or _may_meet(pool, new, after)):
             continue
         if (in_lap or not fragment) and new.instance != old.instance:
             yield "C9", f"group {n} leaves {old.instance} within a lap"
+        elif fragment and _may_swap(pool, old):
+            continue
         elif (in_lap or not fragment or pool.instances_are_alike) and _equal(rows[old.instance]):
             place = rows[old.instance].index(old)
             if rows[new.instance].index(new) != (place + 1) % len(rows[new.instance]):
@@ -62,6 +65,16 @@ def _may_meet(pool: PoolFacts, member: DiskFacts, disks: Disks) -> bool:
     return any(disk.disk_domain in own for each in others for disk in rows[each.instance])
 
 
+def _may_swap(pool: PoolFacts, member: DiskFacts) -> bool:
+    """Whether G3 can push another group's member on this instance, which then takes this disk."""
+    if pool.layout == "instance" or pool.instances_are_alike or pool.rounds == 1:
+        return False
+    rows, names = pool.as_built.by_instance, pool.as_built.by_domain[member.domain]
+    own = {disk.subdomain for disk in rows[member.instance]}
+    others = (disk for name in names if name != member.instance for disk in rows[name])
+    return pool.rounds > len(names) or any(disk.subdomain in own for disk in others)
+
+
 def _equal(disks: Disks) -> bool:
     return len({disk.free for disk in disks}) == 1
 
@@ -76,9 +89,7 @@ def unfair_load(pool: PoolFacts, chains: Mapping[str, Sequence[Group]]) -> Broke
     for domain, instances in pool.by_domain.items():
         rows = [pool.by_instance[name] for name in instances]
         everyone = [disk for row in rows for disk in row]
-        in_step = not rows[1:] and (len(everyone) == pool.lap or not _equal(everyone))
-        if sum(map(shares.__getitem__, everyone)) > 1.001 and not in_step:
-            # G3 comes first where members meet, and may move them within their domain (C2).
+        if _g3_may_bind(rows, shares):
             parts = [(domain_name(domain), everyone, 2.0 * pool.lap * len(rows))]
         else:
             # An instance is at most two laps' worth off, and a disk two more members.
@@ -92,6 +103,21 @@ def unfair_load(pool: PoolFacts, chains: Mapping[str, Sequence[Group]]) -> Broke
             if abs(has - fair) > rounding:
                 yield "C8", f"{name} has {has} members, where its share is {fair:.1f}"
                 return
+
+
+def _g3_may_bind(rows: Sequence[Disks], shares: Mapping[DiskFacts, float]) -> bool:
+    """Whether a domain's instances want one subdomain in most of the groups that they share.
+
+    Then G3 can leave no way to give each disk its share: beside an instance whose only disk is in
+    bay `a`, another cannot use its own bay `a`.
+    """
+    wanted: defaultdict[str, float] = defaultdict(float)
+    for row in rows:
+        members = sum(shares[disk] for disk in row)
+        for disk in row:
+            wanted[disk.subdomain] += ceil(members - 0.001) * shares[disk] / members
+    shared = len(rows) > 1 and sum(shares[disk] for row in rows for disk in row) > 1.001
+    return shared and max(wanted.values()) > 0.67
 
 
 def unfair_own_load(pool: PoolFacts, chain: Sequence[Group]) -> Broken:
