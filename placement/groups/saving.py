@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 
 from msgspec import json
 
-from placement._util.collector import collector_paused
 from placement._util.converter import Format, Reader, exactly, list_reader
 from placement._util.errors import InputError, require_kind
 from placement._util.sizes import GIB, format_size
@@ -80,7 +79,6 @@ def _loadable(text: str) -> str:
     return text
 
 
-@collector_paused()
 def load_rows(text: str) -> list[Any]:
     data = _parsed(text)
     if list(data) != ["rows"] or not isinstance(state := data["rows"], list):

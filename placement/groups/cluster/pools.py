@@ -7,7 +7,6 @@ from functools import cached_property
 
 from attrs import evolve, frozen
 
-from placement._util.collector import collector_paused
 from placement.groups.cluster.tables import ClusterTables
 from placement.groups.planning.chooser import Chooser
 from placement.groups.planning.drift import Drift
@@ -115,10 +114,7 @@ class PoolView:
         else:
             loads = ((slot, self._written(slot)) for slot in self.pool.slots)
             written = {slot: load for slot, load in loads if load is not None}
-            with collector_paused():
-                self._drift = Drift(
-                    self.chooser, written, self._state.online & self.pool.owners.keys()
-                )
+            self._drift = Drift(self.chooser, written, self._state.online & self.pool.owners.keys())
         self._unranked.clear()
         return self._drift
 
@@ -230,7 +226,6 @@ class TopologyCache:
             self._pools[site, tier] = self._build(site, tier)
         return self._pools[site, tier]
 
-    @collector_paused()
     def _build(self, site: str, tier: str) -> PoolView:
         state, old = self._state, self._outdated.pop((site, tier), None)
         kept = {id(each.instance): each.slots for each in old.pool.instances} if old else {}
@@ -243,8 +238,6 @@ class TopologyCache:
                 own = state.disks_of[each.instance.name, self._incarnations[id(each.instance)]]
                 ids = {disk.name: disk for disk in own if not state.disks[disk].removed}
                 disks += [ids[slot.disk.name] for slot in each.slots]
-        if old:
-            old.pool.dismantle()
         return PoolView(state, pool, disks)
 
     def pool(self, site: str, tier: str) -> PoolView:

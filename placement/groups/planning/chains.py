@@ -5,12 +5,11 @@ from __future__ import annotations
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress, count
 from math import inf, lcm
 from typing import TypeVar
 
-from placement._util.collector import collector_paused
 from placement.groups.planning.clashes import Clashes
 from placement.groups.planning.dealing import Deal, LapQuotas, shuffler
 from placement.groups.planning.limits import Limits
@@ -164,8 +163,7 @@ class SpreadChains(Chains):
         self._passes = 2 if smallest < FEW_MEMBERS * pool.tier.member_bytes else 0
         if self._narrow and len(self._whole) == len(self._quotas.leaves):
             self.period = self.lap_length
-        # `lru_cache` on a method makes a cycle, which would keep outdated chains in memory.
-        self._laps: dict[int, Indexes] = {}  # The one that was used last comes last.
+        self._lap = lru_cache(CACHED_LAPS)(self._deal)
 
     def round(self, n: int) -> Indexes:
         number, step = divmod(n, self.lap_length)
@@ -191,14 +189,6 @@ class SpreadChains(Chains):
         first = self._places[owner] * size
         return self._lap(number)[first + step : first + size : self.lap_length]
 
-    def _lap(self, number: int) -> Indexes:
-        lap = self._laps.pop(number) if number in self._laps else self._deal(number)
-        self._laps[number] = lap
-        if len(self._laps) > CACHED_LAPS:
-            del self._laps[next(iter(self._laps))]
-        return lap
-
-    @collector_paused()
     def _deal(self, number: int) -> Indexes:
         shuffle = list if self._narrow else shuffler(number)
         groups = Deal(self._quotas, number, self._owners, shuffle).groups

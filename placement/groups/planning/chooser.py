@@ -13,7 +13,6 @@ from functools import cached_property
 from itertools import filterfalse
 from typing import NamedTuple, get_args
 
-from placement._util.collector import collector_paused
 from placement.groups.planning.chains import Chains, InstanceChains, PlannedMembers, SpreadChains
 from placement.groups.planning.fullness import ChosenMembers, Fullness, out_of_service
 from placement.groups.planning.limits import Limits, disk_domains, keepable, limits_of, room
@@ -68,7 +67,6 @@ class Chooser:
         self._offer: _Service | None = None
 
     @cached_property
-    @collector_paused()
     def chains(self) -> Chains:
         """The planned members. Ask only if there is no `refusal`."""
         if self.pool.layout == "instance":

@@ -55,13 +55,13 @@ class Clashes:
         """Yield the members that one can swap with, first those of its own chain and fragment."""
         disk_domains, taken = self._disk_domains, self._beside(member)
         parent, track = self._slots[self._lap[member]].parent, member // self._length
-        for other in sorted(
-            self._movable.get(parent, ()), key=lambda at: at // self._length != track
-        ):
-            fits = disk_domains[other] not in taken and disk_domains[member] not in self._beside(
-                other
-            )
-            if fits and self._slots[self._lap[other]].parent is parent:
+        others = sorted(self._movable.get(parent, ()), key=lambda at: at // self._length != track)
+        for other in others:
+            if (
+                disk_domains[other] not in taken
+                and disk_domains[member] not in self._beside(other)
+                and self._slots[self._lap[other]].parent is parent
+            ):
                 yield other
 
     @cached_property

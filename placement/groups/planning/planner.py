@@ -7,7 +7,6 @@ from itertools import chain, compress, repeat
 from operator import attrgetter, itemgetter, not_
 from threading import Lock
 
-from placement._util.collector import collector_paused
 from placement._util.errors import InputError, require_kind, whole_between
 from placement.groups.planning.chains import planned_members
 from placement.groups.planning.chooser import Chooser
@@ -70,7 +69,6 @@ def plan_group(
     return next(each for each in reversed(placed) if each.owner == owner)
 
 
-@collector_paused()
 def _groups(chooser: Chooser, count: int) -> tuple[list[Group], list[Refusal]]:
     """Return a pool's groups by number, then by owner, and the refusals of the other owners."""
     pool = chooser.pool

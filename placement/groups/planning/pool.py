@@ -125,12 +125,6 @@ class Pool:
             return [owner.slots for owner in self.owners.values()]
         return [self.slots]
 
-    def dismantle(self) -> None:
-        """Break the cycles of a pool that is of no more use, so that it is freed at once."""
-        for each in self.instances:
-            each.slots, domain = [], each.domain
-            domain.instances, domain.path, domain.parent = [], (), None
-
     def _nest(self) -> list[tuple[str, ...]]:
         """Build the tree under `root`, and return the labels of each of its levels.
 

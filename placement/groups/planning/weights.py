@@ -53,14 +53,13 @@ def spread_shares(
     """Return the tree of a spread pool. Each of the `owners` gets at least its own member 0."""
     unit, owning = max(1, len(owners)) * ONE, set(owners)
     least, most = rounds(pool, limits)
-    width = pool.tier.scheme.width  # `build` is a cycle, so it must not hold on to the pool.
 
     def build(at: Enclosure, in_rounds: bool) -> ShareNode:
         if isinstance(at, Domain):
             children = [_instance(each, weights, unit, each in owning) for each in at.instances]
             floor = max(least[at] * unit * in_rounds, sum(child.least for child in children))
             return ShareNode(at, unit, _weight(children), floor, most[at] * unit, children)
-        limit = (limits[at.level] if at.parent else width) * unit
+        limit = (limits[at.level] if at.parent else pool.tier.scheme.width) * unit
         children = [build(child, in_rounds) for child in at.children]
         floor = min(limit, sum(child.least for child in children))
         if floor < sum(child.least for child in children):  # The limit comes before the rounds.
@@ -69,7 +68,7 @@ def spread_shares(
         return ShareNode(at, unit, _weight(children), floor, ceiling, children)
 
     root = build(pool.root, True)
-    _divide(root, width * unit)
+    _divide(root, pool.tier.scheme.width * unit)
     return root
 
 
