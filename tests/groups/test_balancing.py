@@ -6,6 +6,8 @@ import pytest
 from attrs import evolve
 
 from placement.groups import Balance, Joined
+from placement.groups.planning.balancing import balance
+from placement.groups.planning.pool import pools
 from tests.cluster.lived import Lived, host, site, unevenness
 
 
@@ -43,3 +45,20 @@ def test_later_writes_do_not_undo_it():
     lived.heal()
     for percent in range(85, 96, 2):
         assert unevenness(lived.fill(percent / 100).disks(), lived.tier) <= 1
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_disk_whose_members_must_stay_in_their_rack_is_evened_out_with_a_neighbour(side):
+    """Both are within a member of their rack's mean, and on one side of the site's."""
+    [pool] = pools(site("2+1", [[1]] * 6, racks=3))
+    member, tenths = pool.tier.member_bytes, [14, -4, -4, 2, -4, -4]
+    loads = {slot: (50 + side * tenths[slot.parent.rank]) * member // 10 for slot in pool.slots}
+
+    def move(source, target, most):
+        size = member // 2 * (source.domain.parent is target.domain.parent and most >= member / 2)
+        loads[source] -= size
+        loads[target] += size
+        return size
+
+    assert len(list(balance(pool, dict(loads), move))) == 1
+    assert all(4 * member <= load <= 6 * member for load in loads.values())

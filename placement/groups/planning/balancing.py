@@ -89,16 +89,18 @@ class _Cell:
         return below, takewhile(lambda slot: self._surplus[slot] > 0, reversed(self._disks.order))
 
     def _relieve(self, worst: DiskSlot) -> Moved | None:
+        """Try the other side of the mean, and then the disks of its own side that stay near it."""
         gives, surplus = self._surplus[worst] > 0, self._surplus
-        below, above = self._ends()
-        for other in below if gives else above:
+        for other in self._disks.order if gives else reversed(self._disks.order):
             source, target = (worst, other) if gives else (other, worst)
             if (source, target.parent) in self._no_way:
                 continue
-            size = self._move(
-                source, target, _most(source, surplus[source], target, surplus[target])
-            )
-            if not size:
+            most = _most(source, surplus[source], target, surplus[target])
+            if surplus[other] * surplus[worst] >= 0:
+                most = min(most, self._near[other] - abs(surplus[other]))
+            if most <= 0:
+                continue
+            if not (size := self._move(source, target, most)):
                 self._no_way.add((source, target.parent))
                 continue
             for slot, change in (source, -size), (target, size):
