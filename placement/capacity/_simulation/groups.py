@@ -26,6 +26,9 @@ DEFAULT_FILL = 0.7
 # Shares of the `used` that could be in groups. Limits are taken to hold if they explain the first,
 # and groups to be spread wider than the limits demand if that still explains the second.
 WITHIN_LIMITS, SPREAD_WIDER = 0.98, 0.998
+# With few members on a disk, full groups leave much of `used` over. A real cluster's are then part
+# full, so smaller ones are formed until they hold this share of what groups could.
+GROUPED, FEW_MEMBERS = 0.98, 32
 # The share of a tier by which the last round of groups may pass the fill that was asked for.
 MOST_OVERFILL = 0.02
 AWAY = ("maintenance", "unreachable")
@@ -195,11 +198,18 @@ def stored_groups(
     if pool.layout == "spread" and pool.domains:
         raised = _limits_for(pool, limits, extents)
         tier = with_limits(pool, dict(enumerate(raised)))
+    tier = evolve(tier, repair_reserve=0, spare_extents=0)
     spare = unwritable_extents(tier) * extent
     others = [max(0, slot.disk.size - slot.disk.used - spare) for slot in pool.slots]
     serving = returned(topology, AWAY + LEAVING)
-    simulation = FillSimulation(Pool(serving, pool.site, evolve(tier, repair_reserve=0)), others)
-    if not simulation.run(progress=progress).written:
+    while True:
+        simulation = FillSimulation(Pool(serving, pool.site, tier), others).run(progress=progress)
+        possible = simulation.bound.slices * extent * tier.scheme.width
+        few = possible < FEW_MEMBERS * tier.member_bytes * sum(map(bool, extents))
+        if not few or simulation.written >= GROUPED * possible or tier.member_bytes == extent:
+            break
+        tier = evolve(tier, pg_size_max=tier.pg_size_max // 2)
+    if not simulation.written:
         return [], ()
     passed = (pool.levels[i][-1] for i, limit in enumerate(limits) if raised[i] > limit)
     return [simulation], tuple(passed)
