@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 from attrs import evolve
@@ -158,6 +158,22 @@ def test_objects_of_a_given_size_fill_what_is_promised_for_them(sizes):
     assert tier.margin_bytes < 0.05 * tier.usable_bytes  # On disks this small, an object counts.
     stored = stored_until_full(topology, "even", sizes)
     assert tier.usable_bytes <= stored <= 1.01 * (tier.usable_bytes + tier.margin_bytes)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_large_objects_on_small_disks_get_no_refusal_before_the_promise_is_stored(seed):
+    draw = random.Random(seed)
+    scheme, k = draw.choice([("2+1", 2), ("4+2", 4), ("6+3", 6)])
+    disks = [int(2048 * MIB / k * draw.uniform(4, 14))] * draw.choice([1, 2])
+    settings = {"extent_size": draw.choice([16, 32]) * MIB, "spare_extents": draw.choice([1, 2])}
+    topology = real(scheme, [disks] * 12, draw.choice([0, 4]), pg_size_max="2GiB", **settings)
+    stripes, embedder, stored = draw.randint(100, 700), Embedder(topology), 0
+    (tier,) = capacity(topology, object_size=stripes * STRIPE).tiers
+    for owner in cycle(embedder.cluster.owners()[: draw.choice([1, 12])]):
+        if not embedder.write(owner, stripes):
+            break
+        stored += stripes * STRIPE
+    assert tier.usable_bytes <= stored
 
 
 def test_balance_moves_and_gains_what_what_if_says():

@@ -126,23 +126,25 @@ class FillSimulation:
         """
         pool, tier, bound = self.pool, self.pool.tier, self.bound
         extents, behind = list(bound.extents), 0.0
+        unwritable, loose = unwritable_extents(tier), packing.open_extents * len(pool.owners)
+        held_open = loose * tier.scheme.width / max(1, sum(map(bool, extents)))  # On each disk.
         for cell in pool.cells:
             disks = [slot for slot in cell if extents[slot.index]]
             chosen = len(disks) > tier.scheme.width or (bool(disks) and pool.layout == "spread")
-            unfilled = unwritable_extents(tier) * chosen + packing.loose_extents
             for slot in disks:
-                extents[slot.index] = max(0, extents[slot.index] - unfilled)
+                left = extents[slot.index] - unwritable * chosen
+                extents[slot.index] = max(0, left - packing.left_of(left - held_open))
             if chosen:
                 rooms = nlargest(tier.scheme.width - 1, (self.room[slot.index] for slot in disks))
                 least = max(self._member_bytes, tier.joining_bytes)
                 behind += sum(max(least, room / TOLERANCES_PER_DISK) for room in rooms)
         slices = bound.slices - CapacityBound(pool, self.chooser.limits_now, extents).slices
         slices += math.ceil(behind / self._extent_bytes / tier.scheme.width)
-        loose = min(2, packing.loose_extents) * len(pool.owners)  # Their last open groups.
         margin = (slices + loose) * stripes_in(tier, 1) * tier.stripe_size
         smallest = min(compress(extents, bound.extents), default=0) - loose
         certain = object_bytes(tier, smallest * self._extent_bytes * tier.scheme.width)
-        margin = min(margin, self._stored_bytes // 2, max(0, self._stored_bytes - certain))
+        most = self._stored_bytes if loose else self._stored_bytes // 2
+        margin = min(margin, most, max(0, self._stored_bytes - certain))
         return int(margin * packing.density)
 
     def written_at(self, fill: float, used: int = 0) -> float:

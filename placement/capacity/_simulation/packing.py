@@ -61,12 +61,24 @@ class Packing:
     """Objects of some sizes in a tier's groups.
 
     `density` compares their bytes in full groups' extents with those of whole stripes. A disk's
-    last `loose_extents` may be too few for one, and a group that is sealed early may leave
-    an extent of each class part-used.
+    last `loose_extents` may be too few for one. If all have one size, each takes `object_extents`.
+    Each owner's last groups may keep `open_extents` unwritten on each member.
     """
 
     density: float = 1
     loose_extents: int = 0
+    object_extents: float = 0
+    open_extents: int = 0
+
+    def left_of(self, extents: float) -> int:
+        """Return how many of a disk's extents to count as too few for one more object.
+
+        Objects of one size leave the remainder. Open groups shift that, so it is taken to be at
+        least its mean. Smaller objects can bring every disk to just below the largest.
+        """
+        if each := self.object_extents:
+            return math.ceil(max(each / 2, extents % each))
+        return self.loose_extents
 
 
 WHOLE_STRIPES = Packing()
@@ -90,7 +102,12 @@ def packing(tier: Tier, mix: Mix) -> Packing:
     stored = [(size, share) for size, share in mix if size > tier.inline_max]
     usual = stripes_in(tier, whole) * tier.stripe_size / whole
     density = _bytes_per_extent(sizes, stored) / usual * (1 - DRAWING_ERROR * (len(stored) > 1))
-    return Packing(density, sizes.extents(*sizes.blocks(largest)).total)
+    each = largest / (density * usual) if len(stored) == 1 else 0
+    needs, first = sizes.extents(*sizes.blocks(largest)), unwritable_extents(tier)
+    # An open group keeps the first extents of the class that is not written. Objects of several
+    # extents can also leave its spare ones unwritten, and the owner's next group empty.
+    unwritten = 3 * first if needs.large > 1 else max(2, first)
+    return Packing(density, needs.total, each, unwritten)
 
 
 def _bytes_per_extent(sizes: Geometry, mix: list[tuple[int, float]]) -> float:

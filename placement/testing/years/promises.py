@@ -21,7 +21,7 @@ from placement.topology.tiers import Scheme
 # Each outlives one rack of three. Their widths differ, so a group's members tell its scheme.
 SCHEMES = {each.width: each for each in (Scheme(4, 2), Scheme(3, 2), Scheme(6, 3), Scheme(4, 3))}
 MOST_ALLOCATED = 1.25  # Times the live fragments. A group is compacted once a sixth of it is dead.
-MOST_UNDERSTATED = 0.02  # Of the total.
+MOST_UNDERSTATED = 0.03  # Of the total. A large object is up to 4% of these small disks.
 
 
 def lost_fragments(server: Server, ids: Iterable[str]) -> Broken:
@@ -140,7 +140,5 @@ def fill_as_promised(server: Server, rng: Random) -> Broken:
         fresh = (stop - max(start, first_fresh.get(row.group, 0)) for start, stop in row.large)
         stored += tier.stripe_size * sum(blocks for blocks in fresh if blocks > 0)
     said, total = answer.space.remaining_bytes, answer.space.total_bytes
-    # Its margin has an object on each disk, which is the greater where disks hold few members.
-    margin = max(MOST_UNDERSTATED * total, len(server.disks()) * size / tier.scheme.width)
-    if not said <= stored <= said + unwritten + margin:
+    if not said <= stored <= said + unwritten + MOST_UNDERSTATED * total:
         yield "capacity", f"it said that {said:,} of {total:,} bytes remain, and {stored:,} did"
