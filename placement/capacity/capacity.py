@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from attrs import evolve, field, frozen
 
+from placement._util.collector import collector_paused
 from placement._util.errors import require_kind
 from placement.capacity._simulation.bound import CapacityBound
 from placement.capacity._simulation.damage import assess, conditions_in
@@ -173,7 +174,7 @@ class FilledPool:
     lost_bytes: int = 0
     reserved: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def remaining_bytes(self) -> int:
         if self.stuck and self.simulation.pool.layout == "spread":
             return 0  # Repairs come first, and they can use any of the pool's disks.
@@ -208,6 +209,7 @@ def filled_pool(
     packed, (reserved, kinds) = packing(pool.tier, mix), reserved_domains(topology, pool, reserve)
     stored, intact = cache(lambda: stored_in(topology, pool)), cache(lambda: without(()))
 
+    @collector_paused()
     def without(lost: Domains, progress: Progress | None = None) -> FilledPool:
         after, names = failed(topology, lost), tuple(each.name for each in lost)
         rest = Pool(after, pool.site, pool.tier) if lost else pool
