@@ -7,7 +7,6 @@ from functools import cache, cached_property
 
 from attrs import evolve, field, frozen
 
-from placement._util.collector import collector_paused
 from placement._util.errors import require_kind
 from placement.capacity._simulation.bound import CapacityBound
 from placement.capacity._simulation.damage import assess, conditions_in
@@ -209,7 +208,6 @@ def filled_pool(
     packed, (reserved, kinds) = packing(pool.tier, mix), reserved_domains(topology, pool, reserve)
     stored, intact = cache(lambda: stored_in(topology, pool)), cache(lambda: without(()))
 
-    @collector_paused()
     def without(lost: Domains, progress: Progress | None = None) -> FilledPool:
         after, names = failed(topology, lost), tuple(each.name for each in lost)
         rest = Pool(after, pool.site, pool.tier) if lost else pool

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, combinations, product
 from operator import itemgetter
 
-from placement._util.collector import collector_paused
 from placement.capacity._simulation.domains import (
     FailureDomain,
     Names,
@@ -67,7 +66,6 @@ def every_loss(pool: Pool, kinds: Sequence[Domains]) -> list[Domains]:
     return [tuple(chain(*each)) for each in product(*(combinations(*kind) for kind in times))]
 
 
-@collector_paused()
 def suspects(
     pool: Pool, domains: Sequence[FailureDomain], max_fill: float
 ) -> list[tuple[int, FailureDomain]]:
