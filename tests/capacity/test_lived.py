@@ -5,10 +5,12 @@ import random
 import pytest
 
 from placement import Tier, Topology
-from placement.capacity import what_if
+from placement.capacity import capacity, what_if
 from placement.groups import DiskChanged, DiskId
 from tests.capacity.test_after_balance import as_it_lies, host, join
 from tests.cluster.lived import Lived
+
+SMALL_GROUPS = {"pg_size_max": "2GiB", "extent_size": "16MiB"}
 
 
 def grown_and_repaired(seed, fill, group):
@@ -43,3 +45,18 @@ def test_a_lost_rack_s_extents_are_rebuilt_as_if_they_were_full(seed, fill, grou
     lived.heal()
     rebuilt = sum(len(each.targets) * each.stripes for each in lived.repairs)
     assert said == pytest.approx((rebuilt + unwritten) * fragment, rel=0.04)
+
+
+@pytest.mark.parametrize("scheme", ["3+2", "4+2"])
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_that_are_open_when_a_rack_joins_do_not_break_the_promise(seed, scheme):
+    """They go on to fill the old racks, whose room then limits the new one."""
+    draw, tier = random.Random(seed), Tier("standard", scheme, **SMALL_GROUPS)
+    lived = Lived(Topology([tier], [host(n, n % 4, (24,)) for n in range(20)]), parts=12)
+    lived.size -= lived.size % tier.stripe_size
+    lived.fill(0.5, draw.choices(lived.cluster.owners(), k=200))
+    join(lived, [host(n, 4, (72,)) for n in range(20, 25)])
+    space, before = capacity(as_it_lies(lived), object_size=lived.size).tiers[0].space, lived.stored
+    while lived.write(draw.choice(lived.cluster.owners())):
+        pass
+    assert 0 <= lived.stored - before - space.remaining_bytes <= 0.04 * space.total_bytes

@@ -19,6 +19,7 @@ import numpy as np
 from attrs import define
 from numpy.typing import NDArray
 
+from placement._util.order import grouped
 from placement.capacity._simulation.batches import batch_size, sets_with_stand_ins
 from placement.capacity._simulation.bound import CapacityBound
 from placement.capacity._simulation.packing import (
@@ -40,6 +41,7 @@ from placement.groups.values import Refusal
 
 # A row for each batch: its slots' indexes, then its extents and its number of groups.
 Batches = NDArray[np.int32]
+EARLIER = 0.25  # The part of an open group that counts. Running clusters needed a sixth at most.
 
 
 @define
@@ -138,7 +140,9 @@ class FillSimulation:
                 rooms = nlargest(tier.scheme.width - 1, (self.room[slot.index] for slot in disks))
                 least = max(self._member_bytes, tier.joining_bytes)
                 behind += sum(max(least, room / TOLERANCES_PER_DISK) for room in rooms)
-        slices = bound.slices - CapacityBound(pool, self.chooser.limits_now, extents).slices
+        cases = extents, *self._after_earlier_groups(extents)
+        limits = self.chooser.limits_now
+        slices = bound.slices - min(CapacityBound(pool, limits, each).slices for each in cases)
         slices += math.ceil(behind / self._extent_bytes / tier.scheme.width)
         margin = (slices + loose) * stripes_in(tier, 1) * tier.stripe_size
         smallest = min(compress(extents, bound.extents), default=0) - loose
@@ -146,6 +150,30 @@ class FillSimulation:
         most = self._stored_bytes if loose else self._stored_bytes // 2
         margin = min(margin, most, max(0, self._stored_bytes - certain))
         return int(margin * packing.density)
+
+    def _after_earlier_groups(self, extents: list[int]) -> Iterator[list[int]]:
+        """Yield the extents that count if groups are still open from before a rack joined.
+
+        Those grow where the data lies, and may use up racks that later groups need. Each owner
+        is taken to have one, until the emptiest rack shows that so many were written since.
+        """
+        pool = self.pool
+        disks = list(compress(pool.slots, extents)) if pool.layout == "spread" else []
+        if not (self.written and (used := sum(self.used[slot.index] for slot in disks))):
+            return
+        since = min(
+            sum(self.used[slot.index] for slot in rack)
+            * self.written
+            / max(1, sum(map(self.written_on, rack)))
+            for rack in grouped(disks, lambda slot: slot.domain.path[:1]).values()
+        )
+        one_each = len(pool.owners) * pool.tier.scheme.width * self._member_bytes
+        if (to_come := (min(used, one_each) - since) * EARLIER / self._extent_bytes) > 0:
+            left = list(extents)
+            for slot in disks:
+                more = self.used[slot.index] / used - self.written_on(slot) / self.written
+                left[slot.index] = max(0, left[slot.index] - round(to_come * more))
+            yield left
 
     def written_at(self, fill: float, used: int = 0) -> float:
         """Return what must be written, on top of `used`, to hold a share of the total.

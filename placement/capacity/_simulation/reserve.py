@@ -25,7 +25,7 @@ from placement.topology.values import Topology
 
 Domains = tuple[FailureDomain, ...]
 # Limits on the number of losses times the pool's disks. Within the first, each loss is simulated.
-# Within the second, each is that the bound cannot rule out.
+# Within the second, those are simulated that the bound cannot rule out.
 TRIED_DISKS, SUSPECTED_DISKS = 2_000, 20_000
 NEGLIGIBLE = 0.002  # Losses that differ by less than this share of the pool are alike.
 FAR_BELOW = 3  # A fill is far below its bound from so many times that share.
