@@ -40,7 +40,6 @@ class Format:
     unknown_tag: str = "this is of kind {tag!r:.40}; expected {tags}"
     version: int = 1
     encode: Callable[[object], str] = encode
-    decode: Callable[[str | bytes], Any] = json.loads
 
     def dump(self, value: object) -> str:
         """Return a value as one line."""
@@ -54,7 +53,7 @@ class Format:
         """Return the other keys of a JSON object that has our version, or an earlier one."""
         key = self.version_key
         try:
-            data = self.decode(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+            data = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
         except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"this is not JSON: {error}") from None
         if not isinstance(data, dict) or key not in data:

@@ -69,7 +69,10 @@ def dump_rows(state: Iterable[rows.Row]) -> str:
 
 def _encode(data: object) -> str:
     """Every write stores two rows, and this takes a fifth of the standard library's time."""
-    return json.encode(data).decode()
+    try:
+        return json.encode(data).decode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{error.object!r:.80} is not Unicode text") from None
 
 
 def _loadable(text: str) -> str:
@@ -173,15 +176,6 @@ def _configure(made: Converter) -> None:
 
 
 _UNKNOWN = "expected a row, an event or an action, not type {tag!r:.80}"
-# With the hook, a number that no float holds is refused by its field, which names the place.
-_decode = json.Decoder(float_hook=float).decode
 FORMAT = Format(
-    "version",
-    "type",
-    TYPES,
-    _configure,
-    unknown_tag=_UNKNOWN,
-    version=2,
-    encode=_encode,
-    decode=_decode,
+    "version", "type", TYPES, _configure, unknown_tag=_UNKNOWN, version=2, encode=_encode
 )

@@ -198,3 +198,10 @@ def test_a_row_of_any_type_is_refused_if_it_comes_twice(kind):
     rows = [*Cluster.from_json(GOLDEN.read_text()).rows(), *LATER_ROWS]
     with pytest.raises(InputError, match="is repeated"):
         Cluster([*rows, next(row for row in rows if type(row) is kind)])
+
+
+def test_an_id_that_is_not_text_opens_from_release_0_1_and_is_not_written():
+    event = from_json('{"version": 1, "type": "Delete", "id": "caf\\udce9"}')
+    assert event == Delete("caf\udce9")
+    with pytest.raises(InputError, match="not Unicode text"):
+        to_json(event)
