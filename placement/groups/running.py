@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, tee
+from itertools import chain
 from operator import attrgetter
 
 from placement._util.errors import InputError
@@ -24,7 +24,7 @@ from placement.groups.owner.passing import has_quorum
 from placement.groups.owner.state import OwnerState
 from placement.groups.rows import DiskRow, FreeBlocksRow, ObjectRow, Row, SettingsRow, SpaceRow
 from placement.groups.saving import dump_rows, from_json, load_rows, to_json
-from placement.groups.shares import DiskId, EventError, Extents
+from placement.groups.shares import DiskId, EventError
 from placement.groups.status import DiskStatus, GroupStatus, disk_status, group_status
 from placement.groups.stores import ObjectStore, PendingWrites
 from placement.groups.transaction import Change, Transaction, rows_by_type
@@ -210,17 +210,15 @@ class Cluster:
     def best_owner(self, storage_class: str = "standard", site: str | None = None) -> str | None:
         """Return the online owner whose disks are furthest behind their fair share (C8).
 
-        One with a quorum and room for a group comes first. With several sites, name the write's.
+        One that has a group with a quorum comes first. With several sites, name the write's own.
         """
-        state, sizes = self._state, self._state.storage_class(storage_class)
-        pools = state.pools_named(site, tier := sizes.tier.name)
+        state, tier = self._state, self._state.storage_class(storage_class).tier.name
+        pools = state.pools_named(site, tier)
         if len(pools) > 1:
             raise InputError(f"say which site the write is on: {', '.join(state.settings.sites)}")
         owners = state.owners_by_room(*pools[0])
-        ready, again = tee(name for name in owners if has_quorum(self._owners, name, tier))
-        whole = Extents(sizes.tier.member_bytes // sizes.extent_bytes, 0)
-        roomy = (name for name in ready if state.has_room_for_group(state.live[name], tier, whole))
-        return next(chain(roomy, again, owners), None)
+        ready = (name for name in owners if has_quorum(self._owners, name, tier))
+        return next(ready, owners[0] if owners else None)
 
     def tier(self, storage_class: str = "standard") -> Tier:
         """Return the settings that a write of this storage class would get now."""

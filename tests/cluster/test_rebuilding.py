@@ -6,7 +6,16 @@ import pytest
 from attrs import evolve
 
 from placement import Disk, InputError
-from placement.groups import Cluster, DiskAdded, Joined, Relabelled, TierChanged
+from placement.groups import (
+    Cluster,
+    DiskAdded,
+    DiskChanged,
+    DiskId,
+    InstanceChanged,
+    Joined,
+    Relabelled,
+    TierChanged,
+)
 from placement.groups.cluster import pools
 from placement.groups.planning.pool import DiskSlot
 from tests.cluster.clusters import Loop, hosts, instance, racks, tier
@@ -32,7 +41,12 @@ def test_a_rebuilt_pool_gives_what_a_fresh_one_does():
         loop.send(DiskAdded("default_1_1", Disk("other", "64MiB", "a")))
     for event in (
         DiskAdded("default_1_1", Disk("sdc", "32MiB", "c")),
+        DiskChanged(DiskId("default_3_1", "sda"), "failed"),
+        InstanceChanged("default_4_1", "expelled"),
+        Joined(instance(4, "abc", rack="r0"), incarnation=1),
+        DiskChanged(DiskId("default_5_1", "sda"), "maintenance"),
         Joined(instance(0, "abc", rack="r2")),
+        DiskChanged(DiskId("default_5_1", "sda"), "active"),
         Relabelled(["default_2_1"], {"rack": "r1", "host": "n2"}),
         TierChanged(evolve(tier(), max_members={"rack": 3})),
         Joined(instance(13, rack="r0")),

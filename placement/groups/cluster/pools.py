@@ -81,12 +81,7 @@ class PoolView:
         """Take up the recorded weights. A disk that came since then has its whole size."""
         self.weights = self._state.weights.get((self.pool.site, self.pool.tier.name))
         recorded, self._drift = dict(self.weights.weights if self.weights else ()), None
-        self.chooser.reweigh(
-            [
-                recorded.get(disk) or max(1, slot.disk.size - slot.disk.used)
-                for disk, slot in self.slots.items()
-            ]
-        )
+        self.chooser.reweigh([recorded.get(d) or slot.weight for d, slot in self.slots.items()])
 
     def refresh(self, disk: DiskId) -> None:
         state, slot = self._state, self.slots[disk]
@@ -132,7 +127,7 @@ class PoolView:
 
     def weights_when_empty(self) -> WeightsRow:
         """Return the weights under which writes keep the disks equally full."""
-        return self._weights({d: slot.disk.size - slot.disk.used for d, slot in self.slots.items()})
+        return self._weights({disk: slot.weight for disk, slot in self.slots.items()})
 
     def _weights(self, free: dict[DiskId, int]) -> WeightsRow:
         """A disk that must be left has the least weight there is."""

@@ -53,7 +53,7 @@ class Chooser:
         held_to_m: Collection[str] | None = None,
     ) -> None:
         self.pool = pool
-        self.weights = weights or [max(1, slot.disk.size - slot.disk.used) for slot in pool.slots]
+        self.weights = weights or [slot.weight for slot in pool.slots]
         self.keepable = keepable(pool, held_to_m or ()) if pool.layout == "spread" else ()
         self.limits = limits_of(pool, pool.tier, self.keepable if held_to_m is None else held_to_m)
         self.plan_limits = limits_of(pool, pool.tier, self.keepable)

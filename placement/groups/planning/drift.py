@@ -70,11 +70,11 @@ class FairShares:
 class Ranking(Generic[Item]):
     """Items in the `order` of their keys, of which no two are equal."""
 
-    def __init__(self, keys: dict[Item, tuple[float, int]]) -> None:
+    def __init__(self, keys: dict[Item, tuple[float, ...]]) -> None:
         self.keys = keys
         self.order = sorted(keys, key=keys.__getitem__)
 
-    def put(self, item: Item, key: tuple[float, int] | None) -> None:
+    def put(self, item: Item, key: tuple[float, ...] | None) -> None:
         keys, order = self.keys, self.order
         if item in keys:
             del order[bisect_left(order, keys[item], key=keys.__getitem__)]
@@ -96,14 +96,14 @@ class Drift:
         self, chooser: Chooser, written: Mapping[DiskSlot, int], online: Iterable[str]
     ) -> None:
         self._pool, self._fair = chooser.pool, FairShares(chooser, chooser.weights)
-        self._equal = len(set(chooser.weights)) == 1
+        self._chooser, self._equal = chooser, len(set(chooser.weights)) == 1
         self._written = {slot: written[slot] for slot in self._fair.paths if slot in written}
         self._bytes = sum(self._written.values())
         self._most_freed = sum(slot.disk.size for slot in self._pool.slots) // FREED_PARTS
         self._shares = sum(self._fair.shares[slot.index] for slot in self._written)
         self._disks = Ranking({slot: self._key(slot) for slot in self._written})
         owners = [self._pool.owners[name] for name in online]
-        self._owners = Ranking({o.instance.name: (self._due(o.slots), o.rank) for o in owners})
+        self._owners = Ranking({o.instance.name: self._owners_key(o) for o in owners})
 
     def update(self, slot: DiskSlot, written: int | None, *, online: bool) -> None:
         """Set a disk's bytes, or `None` if it is unavailable, and whether its owner is online."""
@@ -120,7 +120,7 @@ class Drift:
             self._shares += share
         self._disks.put(slot, None if written is None else self._key(slot))
         if not owner.vacant:
-            self._owners.put(name, (self._due(owner.slots), owner.rank) if online else None)
+            self._owners.put(name, self._owners_key(owner) if online else None)
 
     @property
     def owners(self) -> Sequence[str]:
@@ -185,10 +185,19 @@ class Drift:
         due = self._bytes * self._fair.shares[slot.index] / (self._shares or inf)
         return (self._written[slot] - due) / self._fair.tolerances[slot.index]
 
-    def _key(self, slot: DiskSlot) -> tuple[float, int]:
+    def _key(self, slot: DiskSlot) -> tuple[float, ...]:
         """Add jitter that changes with each write, or equal disks would share group after group."""
         jitter = crc32(b"%d %d" % (self._written[slot], slot.index)) / (1 << 32)
         return self._due([slot], jitter * JITTER * self._fair.member), slot.index
+
+    def _owners_key(self, owner: InstanceSlot) -> tuple[float, ...]:
+        """One without room for a member comes last, though its rack's share may be far behind."""
+        weights, reserved = self._chooser.weights, self._chooser.reserved
+        full = all(
+            weights[slot.index] - reserved[slot.index] - self._written[slot] < self._fair.member
+            for slot in filter(self._written.__contains__, owner.slots)
+        )
+        return full, self._due(owner.slots), owner.rank
 
     def _due(self, slots: Iterable[DiskSlot], load: float = 0) -> float:
         fair, written, share = self._fair, self._written, 0

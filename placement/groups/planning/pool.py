@@ -64,6 +64,11 @@ class DiskSlot:
     domain: Domain
     disk_domain: int
 
+    @property
+    def weight(self) -> int:
+        """The bytes that groups can have, by which it gets members (C8)."""
+        return max(1, self.disk.size - self.disk.used)
+
 
 class Pool:
     """The instances, disks and domains of one tier on one site, each in position order.

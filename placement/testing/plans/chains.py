@@ -16,6 +16,9 @@ from placement.testing.plans.shares import disk_shares
 from placement.testing.plans.spread import domain_name
 from placement.testing.violation import Broken
 
+# Of a domain's groups. Up to this, a member that meets another finds one to swap disks with.
+MOST_WANTED = 0.67
+
 
 def planned_disks(pool: PoolFacts, group: Group) -> list[DiskFacts]:
     """Return the disks on a group's planned positions, or none if it misstates those (C4)."""
@@ -117,7 +120,7 @@ def _g3_may_bind(rows: Sequence[Disks], shares: Mapping[DiskFacts, float]) -> bo
         for disk in row:
             wanted[disk.subdomain] += ceil(members - 0.001) * shares[disk] / members
     shared = len(rows) > 1 and sum(shares[disk] for row in rows for disk in row) > 1.001
-    return shared and max(wanted.values()) > 0.67
+    return shared and max(wanted.values()) > MOST_WANTED
 
 
 def unfair_own_load(pool: PoolFacts, chain: Sequence[Group]) -> Broken:
