@@ -223,6 +223,20 @@ def test_a_purge_reaches_the_replicas_of_a_vbucket_that_gets_no_more_writes():
     assert [list(wiring.disks[name].latest(0)) for name in "abc"] == [[b"k0"]] * 3
 
 
+def test_a_repeated_ack_does_not_stand_for_a_lost_batch_that_tells_of_a_purge():
+    wiring = Wiring(chains("ab"))
+    wiring.pass_time(6)
+    wiring.write("a", "gone", None)
+    wiring.run()
+    wiring.write("a", "kept", "value")
+    wiring.deliver(*(ack := wiring.run(until=is_a("Ack"))))
+    wiring.perform("a", wiring.movers["a"].purge(0, 100, wiring.now))
+    wiring.run(until=is_a("Batch"))
+    wiring.deliver(*ack)
+    wiring.pass_time(6)
+    assert [list(wiring.disks[name].latest(0)) for name in "ab"] == [[b"kept"]] * 2
+
+
 def test_a_dead_replica_holds_up_a_purge_only_until_it_is_fenced():
     wiring = Wiring(chains("abc"))
     wiring.pass_time(6)

@@ -52,8 +52,8 @@ class Feed:
         self._written_since: list[Item] = []
         """The first writes that came while `_reading` was under way."""
         self._buffer: dict[bytes, Item] = {}
-        self._purged = copy.record.purged
-        """The purge that the last batch told of."""
+        self._purged = 0
+        """The purge that the follower has made. An `Ack` alone may be for an earlier batch."""
         self._sent_at = host.now
         self._attempt = self._probes = self._resends = 0
         self._pauses = Pauses(host.settings.resend_after)
@@ -77,7 +77,7 @@ class Feed:
         """Move the cursor to where the follower is, and send what follows."""
         copy = self._copy
         self.heard_from_follower()
-        now = self._host.now
+        now, self._purged = self._host.now, max(self._purged, position.purged)
         if position.branch == copy.record.history.branch:
             self.gapless_seqno = max(self.gapless_seqno, position.whole)
         seqno = min(position.seqno, copy.seqno)
@@ -185,7 +185,6 @@ class Feed:
         # If the store loses items even so, the record keeps their seqnos from being used again.
         copy.record_seqno()
         batch = copy.batch(self.session, self.cursor, items)
-        self._purged = batch.purged
         if self.finish and batch.upto == copy.seqno:
             self.finish(batch)
         else:

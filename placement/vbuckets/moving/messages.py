@@ -221,6 +221,7 @@ class StreamPosition(StreamMessage):
     catching_up: bool
     whole: int = field(default=0, kw_only=True, metadata=ADDED)
     """The follower has every change up to this seqno on disk, or a later one of the same key."""
+    purged: int = field(default=0, kw_only=True, metadata=ADDED)
 
 
 @frozen

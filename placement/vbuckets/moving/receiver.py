@@ -55,5 +55,5 @@ class Receiver(ABC):
     def _tell(self, kind: type[StreamPosition], **fields: Any) -> None:
         copy, host = self._copy, self._host
         head = host.name, copy.vbucket, self._session, copy.record.history.branch
-        position = kind(*head, self.seqno, self._catching_up, whole=copy.gapless_seqno, **fields)
-        host.send(self.source, position)
+        fields.update(whole=copy.gapless_seqno, purged=copy.record.purged)
+        host.send(self.source, kind(*head, self.seqno, self._catching_up, **fields))
