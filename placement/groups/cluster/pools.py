@@ -134,6 +134,11 @@ class PoolView:
         weights = ((d, 1 if self._state.must_leave(d) else max(1, free[d])) for d in free)
         return WeightsRow(self.pool.site, self.pool.tier.name, tuple(weights))
 
+    def weighs_lost(self, slots: Iterable[DiskSlot]) -> bool:
+        """Whether one of these disks must be left, and still has the weight of a working one."""
+        weights, state = self.chooser.weights, self._state
+        return any(weights[s.index] > 1 and state.must_leave(self.disks[s.index]) for s in slots)
+
     @property
     def owners_members(self) -> int:
         """The members of a new group that must lie on its owner's disks (G2, L2)."""
