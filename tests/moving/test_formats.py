@@ -1,7 +1,8 @@
 """Saved records and messages must open in every later release; the golden files pin them.
 
 Those in `golden/` were written by 0.1.0, those in `golden/without_quorum/` before writes could be
-safe, and those in `golden/current/` by this release.
+safe, those in `golden/without_purged/` before followers confirmed a purge, and those in
+`golden/current/` by this release.
 """
 
 import json
@@ -78,9 +79,10 @@ def test_every_kind_of_pinned_message_is_read_and_written_unchanged():
     )
 
 
-@pytest.mark.parametrize(
-    "line", golden("messages") + golden("without_quorum/messages"), ids=range(37)
-)
+EARLIER = golden("messages") + golden("without_quorum/messages") + golden("without_purged/messages")
+
+
+@pytest.mark.parametrize("line", EARLIER, ids=range(len(EARLIER)))
 def test_a_message_of_an_earlier_release_is_read_whole(line):
     written = encode_message(decode_message(line), binary=False)
     assert json.loads(written).items() >= json.loads(line).items()
