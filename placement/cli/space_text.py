@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         UsableChange,
     )
 
+MUCH_EMPTIER = 0.1  # Of a disk, below the mean fill.
 SHARES = {
     "in use now": "used_bytes",
     "rebuilt data": "rebuilt_bytes",
@@ -128,8 +129,16 @@ def reserve_lines(tier: TierCapacity, max_fill: float) -> list[str]:
 
 def stranding_lines(tier: TierCapacity) -> list[str]:
     """Explain stranded space, unless it is the small remainder that every cluster has."""
-    significant = tier.stranded_bytes > tier.raw_bytes / 500
-    return first_lines([each.message for each in tier.strandings]) if significant else []
+    if tier.stranded_bytes <= tier.raw_bytes / 500:
+        return []
+    lines = first_lines([each.message for each in tier.strandings])
+    fill = sum(disk.used_bytes for disk in tier.disks) / tier.raw_bytes
+    if any(d.stranded_bytes and d.used_bytes < (fill - MUCH_EMPTIER) * d.size for d in tier.disks):
+        lines.append(
+            "Some of those disks are much emptier than the rest, so Balance may free room without "
+            "new disks. `stripeplan what-if FILE FILE` says how much."
+        )
+    return lines
 
 
 def change_table(changes: Sequence[UsableChange]) -> TextTable:

@@ -37,6 +37,18 @@ def test_the_exit_status_is_that_of_plan(stripeplan, command, name):
         assert isinstance(json.loads(as_json.out), dict)
 
 
+@pytest.mark.parametrize(("used", "advised"), [("4TiB", True), (0, False)])
+def test_capacity_points_to_balance_if_the_stranded_disks_are_the_new_ones(
+    stripeplan, tmp_path, used, advised
+):
+    disks = [Disk("a", "8TiB", used=used)] * 3 + [Disk("a", "64TiB")]
+    servers = [Instance(f"s{n}", [disk], {"host": f"n{n}"}) for n, disk in enumerate(disks)]
+    file = tmp_path / "grown.yaml"
+    file.write_text(placement.dumps(Topology([Tier("standard", "2+1")], servers)))
+    out = stripeplan("capacity", file).out
+    assert ("is stranded" in out, "Balance" in out) == (True, advised)
+
+
 def test_capacity(stripeplan):
     file = CASES / "one-small-disk.yaml"
     (tier,) = json.loads(stripeplan("capacity", file, "--json").out)["tiers"]

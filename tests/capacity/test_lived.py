@@ -64,11 +64,10 @@ def test_groups_that_are_open_when_a_rack_joins_do_not_break_the_promise(seed, s
 
 def test_the_rest_of_a_large_rack_takes_the_share_of_its_failed_host():
     tier = Tier("standard", "4+2", **SMALL_GROUPS)
-    hosts = [host(n, min(n // 3, 4), (12, 16) if n < 12 else (40, 48)) for n in range(16)]
-    lived = Lived(Topology([tier], hosts)).fill(0.2)
-    said = what_if(as_it_lies(lived), fail="host=h15").usable[0].after
-    for disk in hosts[15].disks:
-        lived.send(DiskChanged(DiskId(hosts[15].name, disk.name), "failed"))
+    hosts = [host(n, min(n // 3, 4), (6, 8, 6, 8) if n < 12 else (36,) * 4) for n in range(15)]
+    lived = Lived(Topology([tier], hosts))
+    said = what_if(as_it_lies(lived), fail="host=h12").usable[0].after
+    for disk in hosts[12].disks:
+        lived.send(DiskChanged(DiskId(hosts[12].name, disk.name), "failed"))
     lived.heal()
-    before = lived.stored
-    assert lived.fill_up().stored - before >= said.remaining_bytes
+    assert lived.fill_up().stored >= said.remaining_bytes

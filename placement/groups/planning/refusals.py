@@ -89,6 +89,9 @@ def shortage(pool: Pool, have: int, *, full: bool, owner: InstanceSlot | None = 
         lack = f"A group starts on its owner, and {name} has no disk {state}"
     else:
         lack = f"A group needs {want} disk domains {state}, and {name or 'the site'} offers {have}"
+    if full and not owner:
+        lack += " within the limits of its racks and hosts"
+        remedy += ", or send Balance if some are much emptier than the rest"
     if full:
         return _refusal(pool, "no_room", f"{lack}: {remedy}.", have=have, want=want, owner=name)
     return _too_few_domains(pool, f"{lack}: {remedy}.", have, owner=name)
