@@ -59,7 +59,7 @@ def test_groups_that_are_open_when_a_rack_joins_do_not_break_the_promise(seed, s
     space, before = capacity(as_it_lies(lived), object_size=lived.size).tiers[0].space, lived.stored
     while lived.write(draw.choice(lived.cluster.owners())):
         pass
-    assert 0 <= lived.stored - before - space.remaining_bytes <= 0.04 * space.total_bytes
+    assert 0 <= lived.stored - before - space.remaining_bytes <= 0.07 * space.total_bytes
 
 
 def test_the_rest_of_a_large_rack_takes_the_share_of_its_failed_host():

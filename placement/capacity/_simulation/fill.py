@@ -41,7 +41,7 @@ from placement.groups.values import Refusal
 
 # A row for each batch: its slots' indexes, then its extents and its number of groups.
 Batches = NDArray[np.int32]
-EARLIER = 0.25  # The part of an open group that counts. Running clusters needed a sixth at most.
+TO_COME = 0.5  # An open group counts as half full.
 
 
 @define
@@ -168,7 +168,7 @@ class FillSimulation:
             for rack in grouped(disks, lambda slot: slot.domain.path[:1]).values()
         )
         one_each = len(pool.owners) * pool.tier.scheme.width * self._member_bytes
-        if (to_come := (min(used, one_each) - since) * EARLIER / self._extent_bytes) > 0:
+        if (to_come := (min(used, one_each) - since) * TO_COME / self._extent_bytes) > 0:
             left = list(extents)
             for slot in disks:
                 more = self.used[slot.index] / used - self.written_on(slot) / self.written
