@@ -110,3 +110,13 @@ def test_s8_a_write_finds_the_new_hosts_past_owners_with_room_only_for_a_smaller
     assert all(map(lived.write, new * 10))
     assert lived.cluster.best_owner() in new
     assert all(map(lived.write, old))
+
+
+@pytest.mark.parametrize("size", [0.28, 0.32])
+def test_c8_a_rack_that_falls_a_few_members_behind_is_filled_with_the_rest(size):
+    """Its share is under two members of a group when it joins, and must later rise above that."""
+    lived = Lived(site("4+3", [[0.35] * 3] * 15, racks=5, repair_reserve=0)).fill(0.5)
+    for n in range(20, 23):
+        lived.send(Joined(*host(n, [size] * 3, rack="new")))
+    sizes, given = zip(*lived.fill_up().disks().values(), strict=True)
+    assert sum(given) >= 0.975 * sum(sizes)

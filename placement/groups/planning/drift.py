@@ -35,6 +35,7 @@ OWNER_AHEAD = 0.2  # Small, as member 0 stays on its owner whatever the other di
 LEAST_GAIN = 0.25  # A smaller gap between two disks is not worth leaving the plan for.
 ON_COURSE = 2  # What is left to the plan, where that is more than a lap's members of one disk.
 STALE = 6  # Exchanges have not kept up, so the weights no longer describe the pool.
+CATCHING_UP = 0.25  # Nor do they if a disk is behind by this part of the room that it has left.
 JITTER = 1  # In members. With less, a large pool rebuilds no faster than a random one.
 FREED_PARTS = 100  # The weights lack freed space, so they are recorded anew after this part of all.
 CANDIDATES = 128  # Disks tried for one member, so that a group costs the same in any pool.
@@ -136,8 +137,14 @@ class Drift:
     def is_stale(self, slots: Iterable[DiskSlot]) -> bool:
         """Whether freed space, one of these disks, or the first or last, calls for new weights."""
         return self._bytes < -self._most_freed or any(
-            abs(self._ahead(slot)) > STALE for slot in self._with_extremes(slots)
+            not -self._most_behind(slot) <= self._ahead(slot) <= STALE
+            for slot in self._with_extremes(slots)
         )
+
+    def _most_behind(self, slot: DiskSlot) -> float:
+        """A disk with little room left must get its greater share in time to fill with the rest."""
+        room = self._chooser.weights[slot.index] - self._written[slot]
+        return min(STALE, max(1, CATCHING_UP * room / self._fair.tolerances[slot.index]))
 
     def is_on_course(self) -> bool:
         """Whether the disks are equal, and no further apart than they can be within a lap."""
