@@ -148,15 +148,17 @@ def _open(state: ClusterState, request: OpenGroup) -> Refusal | None:
 
 def _planned(state: ClusterState, view: PoolView, owner: InstanceSlot, n: int) -> PlannedMembers:
     """Return the chain's members, corrected for drift. Stale weights are recorded anew (C8)."""
-    planned = view.chooser.chains.planned(owner, n)
+
+    def planned() -> PlannedMembers:  # Not before it is needed, as new weights deal a new lap.
+        return view.chooser.chains.planned(owner, n)
+
     if view.is_on_course:
-        return planned
+        return planned()
     # A lost disk's stand-ins go to the racks with the fewest members, which may be the fullest.
-    if view.drift.is_stale(owner.slots) or view.weighs_lost(planned[0]):
+    if view.drift.is_stale(owner.slots) or view.weighs_lost(planned()[0]):
         state.put(view.weights, view.weights_now())
         view.reweigh()
-        planned = view.chooser.chains.planned(owner, n)
-    return planned_members(view.drift.corrected(planned[0]))
+    return planned_members(view.drift.corrected(planned()[0]))
 
 
 def _pools(state: ClusterState, tier: str) -> list[PoolView]:
