@@ -19,7 +19,7 @@ class Clock:
         heappush(self._events, (time, next(self._tie_breaker), event, args))
 
     def after(self, delay: float, event: Callable[..., object], *args: Any) -> None:
-        heappush(self._events, (self.now + delay, next(self._tie_breaker), event, args))
+        self.at(self.now + delay, event, *args)
 
     def run(self, until: Callable[[], object], deadline: float) -> bool:
         """Run events until the condition holds, and say whether it did by the deadline."""
